@@ -1,0 +1,1 @@
+"""What every layer stands on: errors, input checks, random streams and the hidden axes."""

@@ -1,0 +1,63 @@
+"""Random streams, derived from a seed, a problem and a purpose.
+
+People reuse one seed for two arms of an experiment. Feeding that seed straight to NumPy would
+correlate the arms, so every use hashes in what it is drawing and why.
+"""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from hashlib import blake2b
+from typing import TypeAlias
+
+import numpy as np
+
+from posterity.core.errors import InputError, InputTypeError
+
+Seed: TypeAlias = (
+    "int | np.integer | Sequence[int] | np.random.SeedSequence | np.random.Generator | None"
+)
+
+
+def digest(*parts: object) -> bytes:
+    """A hash of arrays, bytes and things with a stable `repr`, nested in lists or tuples."""
+    state = blake2b(digest_size=16)
+    for part in parts:
+        if isinstance(part, np.ndarray | np.generic | float):
+            # Adding zero turns -0.0 into 0.0.
+            content = repr(np.shape(part)).encode() + (np.asarray(part, float) + 0.0).tobytes()
+        elif isinstance(part, list | tuple):
+            content = digest(*part)
+        else:
+            content = part if isinstance(part, bytes) else repr(part).encode()
+        state.update(len(content).to_bytes(8))
+        state.update(content)
+    return state.digest()
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A name for a sequence of random numbers. Different names give independent sequences."""
+
+    key: bytes
+
+    @classmethod
+    def from_rng(cls, rng: Seed) -> "Stream":
+        """The stream for a user's `rng` argument. A Generator is advanced."""
+        if rng is None:
+            return cls(os.urandom(16))
+        if isinstance(rng, int | np.integer) and rng >= 0:
+            return cls(digest(int(rng)))
+        message = f"rng must be None, a whole number from 0 or a NumPy Generator, not {rng!r}."
+        try:
+            return cls(np.random.default_rng(rng).bytes(16))
+        except TypeError:
+            raise InputTypeError(message) from None
+        except ValueError:
+            raise InputError(message) from None
+
+    def child(self, *purpose: object) -> "Stream":
+        return Stream(digest(self.key, *purpose))
+
+    def generator(self) -> "np.random.Generator":
+        return np.random.Generator(np.random.SFC64(int.from_bytes(self.key)))

@@ -1,0 +1,54 @@
+"""The values that a family's parameters may take, declared once for checks and for tests."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from posterity.core.hidden import Hidden
+from posterity.core.inputs import lift, require
+from posterity.core.linked import Array
+
+
+@dataclass(frozen=True)
+class Domain:
+    """A set of valid values, each with `ndim` axes (0 for a number, 1 for a vector)."""
+
+    description: str
+    test: Callable[[Array], Array]  # raw values to a mask that broadcasts with them
+    ndim: int = 0
+
+    def admit(self, value: object, name: str) -> Hidden:
+        """`value` as floats with hidden axes.
+
+        An invalid value is an error, unless a sampler proposed it: then it becomes NaN.
+        """
+        lifted = lift(value, name)
+        if lifted.dtype.kind != "f":
+            lifted = lifted.astype(float)
+        if self is REAL and lifted.frame.tentative:
+            return lifted
+        return keep_valid(self.test(lifted.raw), lifted, name, f"must be {self.description}")
+
+
+def keep_valid(ok: Array, value: Hidden, name: str, complaint: str) -> Hidden:
+    """`value` where the raw mask `ok` holds; elsewhere NaN for proposals, or else an error."""
+    if ok.all():
+        return value
+    if not value.frame.tentative:
+        require(ok, value, name, complaint)
+    masked: Hidden = np.where(value.frame.wrap(ok), value, np.nan)  # type: ignore[assignment]
+    return masked
+
+
+def is_whole(x: Array) -> Array:
+    return np.asarray((np.floor(x) == x) & np.isfinite(x))
+
+
+REAL = Domain("finite", np.isfinite)
+LIMIT = Domain("a number or infinite", lambda x: x == x)
+POSITIVE = Domain("positive and finite", lambda x: (x > 0) & (x < np.inf))
+NON_NEGATIVE = Domain("finite and not negative", lambda x: (x >= 0) & (x < np.inf))
+PROBABILITY = Domain("a probability, from 0 to 1", lambda x: (x >= 0) & (x <= 1))
+WHOLE = Domain("a whole number", is_whole)
+COUNT = Domain("a whole number from 0", lambda x: is_whole(x) & (x >= 0))

@@ -1,0 +1,127 @@
+"""Where a distribution lives, and the map to it from the free real coordinates of a sampler."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from posterity.core.linked import Array, from_log, from_logit
+from posterity.distributions.domains import is_whole
+
+
+class Support(ABC):
+    """A set of values. Every array here is raw: its last two axes are hidden."""
+
+    @abstractmethod
+    def contains(self, x: Array) -> Array:
+        """Whether each value (not each element of a vector) lies in the set or on its edge."""
+
+    def admits(self, x: Array) -> Array:
+        """Whether each value is possible data under some value of the parameters."""
+        return self.contains(x)
+
+    @abstractmethod
+    def describe(self, where: tuple[int, ...]) -> str:
+        """The set in words, for the value at a raw position: "a whole number from 0 to 10"."""
+
+    def free_shape(self, event_shape: tuple[int, ...]) -> tuple[int, ...]:
+        """The shape of the free coordinates of one value."""
+        return event_shape
+
+    @abstractmethod
+    def from_free(self, z: Array) -> tuple[Array, Any]:
+        """The values at free coordinates `z`, and the log Jacobian of each value."""
+
+    @abstractmethod
+    def to_free(self, x: Array, rng: "np.random.Generator | None" = None) -> Array:
+        """Free coordinates of `x`. Where many map to one value, `rng` picks one uniformly."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reals(Support):
+    """The numbers from `low` to `high`. With `open=True`, data may not equal an end."""
+
+    low: Any = -np.inf
+    high: Any = np.inf
+    open: bool = False
+
+    def contains(self, x: Array) -> Array:
+        x = np.asarray(x)
+        return np.asarray(~((x < self.low) | (x > self.high) | np.isinf(x)))
+
+    def admits(self, x: Array) -> Array:
+        widest = self._widest()
+        inside = widest.contains(x)
+        return np.asarray(inside & (x != widest.low) & (x != widest.high)) if self.open else inside
+
+    def describe(self, where: tuple[int, ...]) -> str:
+        return f"a number{self._describe_ends(where)}"
+
+    def from_free(self, z: Array) -> tuple[Array, Any]:
+        has_low, has_high = np.isfinite(self.low), np.isfinite(self.high)
+        if np.ndim(has_low | has_high) and (np.ptp(1 * has_low) or np.ptp(1 * has_high)):
+            kinds = [has_low & has_high, has_low, has_high, True]
+            mapped = [self._map(z, low, high) for low in (True, False) for high in (True, False)]
+            x, log_jacobian = (np.select(kinds, list(part)) for part in zip(*mapped, strict=True))
+            return x, log_jacobian
+        return self._map(z, bool(has_low.all()), bool(has_high.all()))
+
+    def to_free(self, x: Array, rng: "np.random.Generator | None" = None) -> Array:
+        above = np.log(x if _is(self.low, 0) else x - self.low)
+        below = np.log((1 if _is(self.high, 1) else self.high) - x)
+        has_low, has_high = np.isfinite(self.low), np.isfinite(self.high)
+        bounded = np.where(has_low, above, 0) - np.where(has_high, below, 0)
+        return np.where(has_low | has_high, bounded, x)
+
+    def _map(self, z: Array, has_low: bool, has_high: bool) -> tuple[Array, Any]:
+        if has_low and has_high:
+            share, width, size = from_logit(z), self.high - self.low, np.abs(z)
+            log_jacobian = np.log(width) - size - 2 * np.log1p(np.exp(-size))
+            if _is(self.low, 0):
+                return share if _is(width, 1) else share * width, log_jacobian
+            return np.minimum(self.low + np.asarray(share) * width, self.high), log_jacobian
+        if has_low:
+            return from_log(z) if _is(self.low, 0) else self.low + np.exp(z), z
+        return (self.high - np.exp(-z), -z) if has_high else (z, 0.0)
+
+    def _widest(self) -> Self:
+        """Without the ends that move with a parameter, which vary along the samples axis."""
+        low, high = (np.shape(end)[-1:] not in ((), (1,)) for end in (self.low, self.high))
+        return replace(self, low=-np.inf if low else self.low, high=np.inf if high else self.high)
+
+    def _describe_ends(self, where: tuple[int, ...]) -> str:
+        widest = self._widest()
+        low, high = (_element(end, where) for end in (widest.low, widest.high))
+        words = (" above", " and below") if self.open else (" from", " up to")
+        start = f"{words[0]} {low:.15g}" if low > -np.inf else ""
+        return start + (f"{words[1]} {high:.15g}" if high < np.inf else "")
+
+
+class Integers(Reals):
+    """The whole numbers from `low` to `high`. A sampler sees k as the interval from k to k + 1."""
+
+    def contains(self, x: Array) -> Array:
+        return np.asarray(super().contains(x) & (is_whole(x) | np.isnan(x)))
+
+    def describe(self, where: tuple[int, ...]) -> str:
+        return f"a whole number{self._describe_ends(where)}"
+
+    def from_free(self, z: Array) -> tuple[Array, Any]:
+        x, log_jacobian = Reals(self.low, self.high + 1).from_free(z)
+        return np.minimum(np.floor(x), self.high), log_jacobian
+
+    def to_free(self, x: Array, rng: "np.random.Generator | None" = None) -> Array:
+        offset = 0.5 if rng is None else rng.random(x.shape)
+        return Reals(self.low, self.high + 1).to_free(x + offset)
+
+
+def _is(end: Any, number: float) -> bool:
+    return bool(end == number) if isinstance(end, int | float) else bool((end == number).all())
+
+
+def _element(raw: Any, where: tuple[int, ...]) -> float:
+    """The element that broadcasting would put at `where`."""
+    raw = np.asarray(raw)
+    positions = where[len(where) - raw.ndim :]
+    return float(raw[tuple(i % length for i, length in zip(positions, raw.shape, strict=True))])

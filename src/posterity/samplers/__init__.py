@@ -1,0 +1,1 @@
+"""The ways to solve a Problem. Each returns a Solution."""

@@ -1,0 +1,1 @@
+"""Density estimates from sorted draws, which lie along the last axis."""

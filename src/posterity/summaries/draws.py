@@ -1,0 +1,303 @@
+"""Simulated values that behave like one random variable."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from posterity.core import operations
+from posterity.core.batch import BATCH, KnownFrame
+from posterity.core.errors import InputError, InputTypeError
+from posterity.core.hidden import Frame, Hidden, WithinReductions, broadcast_shapes, expand
+from posterity.core.inputs import as_probability, lift, require
+from posterity.core.limits import require_memory
+from posterity.core.linked import Array
+from posterity.core.sets import join_sets
+from posterity.core.streams import Stream
+from posterity.core.vectorize import Vectorized
+from posterity.summaries import density, intervals, moments
+from posterity.summaries.intervals import Interval
+
+
+@dataclass(frozen=True, eq=False)
+class DrawsFrame(Frame):
+    """The samples axis holds `count` draws, chain after chain."""
+
+    count: int = 1
+    chains: int = 1
+    # For each stream used, a mark of the call that used it. Two marks for one stream mean two
+    # results that look independent and are not.
+    origins: Mapping[bytes, bytes] = field(default_factory=dict)
+
+    rank: ClassVar[int] = 9
+
+    def wrap(self, raw: Array) -> Any:
+        draws = object.__new__(Draws)
+        Hidden.__init__(draws, expand(raw, (*raw.shape[:-2], self.n_sets, self.count)), self)
+        return draws
+
+    def result(self, raw: Array) -> Any:
+        return self.wrap(raw)
+
+    def drawn_from(self, stream: Stream) -> "DrawsFrame":
+        """This frame, for values that one call has newly drawn from `stream`."""
+        return self.absorb(replace(self, origins={stream.key: os.urandom(8)}))
+
+    def absorb(self, other: Frame) -> "DrawsFrame":
+        if isinstance(other, KnownFrame):
+            raise InputTypeError(
+                "A model's function cannot use Draws. Give the quantity a prior, "
+                "or fit each draw separately with po.each(np.asarray(draws))."
+            )
+        sets = join_sets(self.sets, other.sets)
+        if not isinstance(other, DrawsFrame):
+            return replace(self, sets=sets)
+        if other.count != self.count:
+            raise InputError(
+                f"{self.count:,} draws cannot be paired with {other.count:,}. "
+                "Ask for the same number of each, with draws= or n."
+            )
+        if any(self.origins.get(key, mark) != mark for key, mark in other.origins.items()):
+            raise InputError(
+                "These draws come from two calls with the same model, data and seed, so they are "
+                "copies and not independent. Give each call its own rng, or reuse one result."
+            )
+        chains = max(self.chains, other.chains)
+        return DrawsFrame(sets, self.count, chains, {**self.origins, **other.origins})
+
+
+class Draws(Hidden):
+    """Simulated values that behave like one random variable.
+
+    Operators, indexing and NumPy's functions act draw by draw. The methods summarise across draws,
+    and are Monte Carlo estimates. `within` reduces inside each draw.
+
+    Args:
+        values: An array shaped `(chain, draw, *shape)`. A 1-D array is one chain.
+
+    Examples:
+        >>> x = po.Draws([1.0, 2.0, 3.0, 6.0])
+        >>> (2 * x + 1).mean()
+        7.0
+        >>> (x > 2).mean()
+        0.5
+    """
+
+    frame: DrawsFrame
+
+    def __init__(self, values: Any) -> None:
+        if isinstance(values, Draws):
+            super().__init__(values.raw, values.frame)
+            return
+        array = lift(values, "values").raw[..., 0, 0]
+        if np.ndim(array) == 0 or np.size(array) == 0:
+            raise InputError("values must be a non-empty array shaped (chain, draw, ...).")
+        array = np.atleast_2d(array)
+        chains, length, *shape = array.shape
+        raw = np.moveaxis(array.reshape(chains * length, 1, *shape), (0, 1), (-1, -2))
+        super().__init__(np.ascontiguousarray(raw), DrawsFrame(None, chains * length, chains))
+
+    @property
+    def values(self) -> Array:
+        """A read-only array shaped `(chain, draw, *shape)`; `po.each` adds an axis after `draw`."""
+        pooled = self.__array__()
+        return pooled.reshape(
+            self.frame.chains, len(pooled) // self.frame.chains, *pooled.shape[1:]
+        )
+
+    @property
+    def within(self) -> "Within":
+        """Reductions inside each draw, such as `draws.within.sum()`. They give Draws."""
+        return Within(self)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        pooled = np.moveaxis(np.asarray(self.raw), (-1, -2), (0, 1))
+        pooled.flags.writeable = False
+        return np.array(pooled if self.frame.sets else pooled[:, 0], dtype=dtype, copy=copy)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if method in ("reduce", "accumulate"):
+            raise _ambiguous(f"np.{ufunc.__name__}.{method}", "sum")
+        operands = [x if isinstance(x, Hidden) else _operand(x) for x in inputs]
+        if len(operands) == 2 and ufunc.signature is None:
+            self._require_room(*map(np.shape, operands))
+        with np.errstate(divide="ignore", over="ignore"):  # infinite draws are valid
+            return super().__array_ufunc__(ufunc, method, *operands, **kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        name = function.__name__
+        if function in operations.REDUCTIONS or name in _ACROSS:
+            if self.shape or "axis" in kwargs or len(args) > 1 + (name in _ACROSS):
+                raise _ambiguous(f"np.{name}", name)
+            if self.frame.sets is None:
+                return function(np.asarray(self), *args[1:], **kwargs)
+            return function(np.asarray(self), *args[1:], axis=0, **kwargs)
+        if function in operations.FUNCTIONS or name in ("shape", "ndim", "size"):
+            return super().__array_function__(function, types, args, kwargs)
+        if self.shape or self.frame.sets:
+            raise InputTypeError(
+                f"np.{name} cannot act draw by draw. Use draws.transform(f), or np.asarray(draws)."
+            )
+        return function(*(np.asarray(x) if isinstance(x, Draws) else x for x in args), **kwargs)
+
+    def __bool__(self) -> bool:
+        raise InputTypeError(
+            "Draws are true in some draws and false in others. Use .mean() for the probability, "
+            "& and | for 'and' and 'or', and np.where for 'if'."
+        )
+
+    def __float__(self) -> float:
+        raise InputTypeError("Draws are not one number. Use .mean(), or NumPy's functions.")
+
+    def transform(self, f: Callable[[Any], Any], *, inverse: Any = None) -> "Draws":
+        """`f` of each draw. `f` is written for one value; only Distributions need `inverse`."""
+        function = Vectorized(lambda x: f(x), "The function given to transform")
+        draws: Draws = self.frame.wrap(function({"x": BATCH.wrap(self.raw)}).raw)
+        return draws
+
+    def mean(self, *, axis: None = None) -> Any:
+        """The mean across draws: for a comparison, its probability."""
+        return self._across(axis, "mean", moments.mean)
+
+    def var(self, *, axis: None = None) -> Any:
+        """The variance across draws."""
+        return self._across(axis, "var", lambda x: moments.std(x) ** 2)
+
+    def std(self, *, axis: None = None) -> Any:
+        """The standard deviation across draws."""
+        return self._across(axis, "std", moments.std)
+
+    def median(self, *, axis: None = None) -> Any:
+        """The median across draws."""
+        return self._across(
+            axis, "median", lambda _: intervals.quantile(self._sorted, np.array(0.5))
+        )
+
+    def mode(self) -> Any:
+        """The commonest whole number, or the peak of a kernel density estimate."""
+        return self._summary(density.mode(self._sorted))
+
+    def mcse(self) -> Any:
+        """The Monte Carlo standard error of `mean`; infinite if the tail is too heavy for one."""
+        return self._summary(moments.mcse(self._numbers, self._sorted, self.frame.chains))
+
+    def quantile(self, prob: Any) -> Any:
+        """The value below which `prob` of the draws lie."""
+        level = lift(prob, "prob")
+        require((level.raw >= 0) & (level.raw <= 1), level, "prob", "must lie between 0 and 1")
+        return self._at(level, intervals.quantile)
+
+    def cdf(self, x: Any) -> Any:
+        """The share of draws at or below `x`."""
+        return self._at(lift(x, "x"), self._share_up_to)
+
+    def sf(self, x: Any) -> Any:
+        """The share of draws above `x`."""
+        return self._at(lift(x, "x"), lambda ordered, x: 1 - self._share_up_to(ordered, x))
+
+    def pdf(self, x: Any) -> Any:
+        """A kernel density estimate; for whole numbers, the share of draws equal to `x`."""
+        return self._at(lift(x, "x"), density.pdf)
+
+    pmf = pdf
+
+    def interval(self, prob: float = 0.95) -> Interval:
+        """The interval that leaves equal shares of the draws on each side."""
+        ends = intervals.equal_tails(self._sorted, as_probability(prob))
+        return Interval(*map(self._summary, ends))
+
+    def hpd(self, prob: float = 0.95) -> Interval:
+        """The shortest interval that holds `prob` of the draws."""
+        return Interval(*map(self._summary, intervals.shortest(self._sorted, as_probability(prob))))
+
+    def hpd_set(self, prob: float = 0.95) -> list[Any]:
+        """The highest-density region, as a list of intervals (for arrays, nested lists of them)."""
+        ordered = np.moveaxis(self._sorted, -2, 0)
+        return density.hpd_set(ordered if self.frame.sets else ordered[0], as_probability(prob))
+
+    def at(self, label: Any) -> "Draws":
+        """The draws for one data set of `po.each`, by pandas label or position."""
+        if self.frame.sets is None:
+            raise InputError("at() picks a data set of po.each, and these draws have only one.")
+        position = self.frame.sets.position(label)
+        draws: Draws = self.take_sets([position], replace(self.frame, sets=None))
+        return draws
+
+    def __repr__(self) -> str:
+        frame = self.frame
+        layout = f"{frame.chains} x {frame.count // frame.chains:,} draws"
+        if self.shape or frame.sets:
+            sets = f" for each of {frame.n_sets:,} data sets" if frame.sets else ""
+            return f"<Draws of shape {self.shape}{sets}, {layout}>"
+        with np.errstate(all="ignore"):
+            values = np.asarray(self, dtype=float)
+            return f"<Draws {values.mean():.4g} ± {values.std():.3g}, {layout}>"
+
+    @cached_property
+    def _numbers(self) -> Array:
+        raw = np.asarray(self.raw)
+        if raw.dtype.kind == "f":
+            require(~np.isnan(raw), self, "draws", "cannot be summarised. Find what made the NaN")
+        return raw.astype(np.int8) if raw.dtype == bool else raw
+
+    @cached_property
+    def _sorted(self) -> Array:
+        return np.sort(self._numbers, axis=-1)
+
+    def _share_up_to(self, ordered: Array, x: Array) -> Array:
+        return intervals.count_up_to(ordered, x) / self.frame.count
+
+    def _summary(self, raw: Array) -> Any:
+        return Frame(self.frame.sets).result(raw)
+
+    def _across(self, axis: Any, name: str, function: Callable[[Array], Array]) -> Any:
+        if axis is not None:
+            raise _ambiguous("axis=", name)
+        with np.errstate(over="ignore"):
+            return self._summary(function(self._numbers))
+
+    def _at(self, x: Hidden, function: Callable[[Array, Array], Array]) -> Any:
+        if x.frame.rank:
+            raise InputTypeError("This needs numbers. To compare Draws, write (a <= b).mean().")
+        broadcast_shapes({"the draws": self.shape, "the argument": x.shape})
+        return Frame(join_sets(self.frame.sets, x.frame.sets)).result(function(self._sorted, x.raw))
+
+    def _require_room(self, *shapes: tuple[int, ...]) -> None:
+        if shapes[0] != shapes[1]:
+            shape = broadcast_shapes({"one operand": shapes[0], "the other": shapes[1]})
+            count = self.frame.count * self.frame.n_sets
+            require_memory(count * np.prod(shape, dtype=float), f"Draws of shape {shape}")
+
+
+class Within(WithinReductions):
+    """Reductions inside each draw: `sum`, `prod`, `mean`, `var`, `std`, `median`, `min`, `max`,
+    `any`, `all`, `argmin`, `argmax`, `cumsum` and `cumprod`, each with an optional `axis`."""
+
+    def __init__(self, draws: Draws) -> None:
+        self._draws = draws
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return Hidden.__array_function__(
+            self._draws, function, types, (self._draws, *args[1:]), kwargs
+        )
+
+    def median(self, axis: int | None = None) -> Any:
+        return np.median(self, axis)  # type: ignore[call-overload]
+
+
+_ACROSS = ("quantile", "percentile")
+
+
+def _operand(value: Any) -> Any:
+    return value if isinstance(value, int | float) else lift(value, "the operand")
+
+
+def _ambiguous(spelling: str, name: str) -> InputTypeError:
+    across = f"draws.{name}()" if hasattr(Draws, name) else f"np.asarray(draws).{name}(axis=0)"
+    return InputTypeError(
+        f"{spelling} could mean across draws or within each. "
+        f"Write {across} for the first, or draws.within.{name}() for the second."
+    )

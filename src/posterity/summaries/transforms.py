@@ -1,0 +1,48 @@
+"""Moving between probabilities, odds and log-odds."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from posterity.core.hidden import Hidden
+from posterity.core.inputs import lift, require
+from posterity.core.linked import Array, from_logit
+
+
+def odds(p: Any) -> Any:
+    """p / (1 - p), for Draws, a Distribution or an array.
+
+    Examples:
+        >>> po.odds(0.75)
+        3.0
+    """
+    return _apply(odds, p, lambda raw: raw / (1 - raw), probability=True)
+
+
+def log_odds(p: Any) -> Any:
+    """log(p / (1 - p)), for Draws, a Distribution or an array.
+
+    It stays finite for draws that have rounded to 0 or 1.
+    """
+    return _apply(log_odds, p, lambda raw: np.log(raw) - np.log1p(-raw), probability=True)
+
+
+def expit(x: Any) -> Any:
+    """1 / (1 + exp(-x)), the probability with log-odds x, for Draws, a Distribution or an array."""
+    return _apply(expit, x, from_logit, probability=False)
+
+
+def _apply(
+    public: Callable[[Any], Any], value: Any, function: Callable[[Array], Array], probability: bool
+) -> Any:
+    if hasattr(value, "logpdf") or hasattr(value, "logpmf"):
+        return value.transform(public)
+    x = lift(value, "p" if probability else "x")
+    raw = x.raw if x.dtype.kind == "f" else x.raw.astype(float)
+    if probability and not x.frame.tentative:
+        plain = np.asarray(raw)
+        require((plain >= 0) & (plain <= 1), x, "p", "must be a probability, from 0 to 1")
+    with np.errstate(all="ignore"):
+        result = function(raw)
+    return x.frame.wrap(result) if isinstance(value, Hidden) else x.frame.result(result)
