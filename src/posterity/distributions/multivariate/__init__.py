@@ -1,0 +1,21 @@
+"""Families whose values are vectors or matrices."""
+
+from posterity.distributions.multivariate.elliptical import MultivariateNormal, MultivariateStudentT
+from posterity.distributions.multivariate.shares import (
+    Categorical,
+    Dirichlet,
+    DirichletMultinomial,
+    Multinomial,
+)
+from posterity.distributions.multivariate.wishart import InverseWishart, Wishart
+
+__all__ = [
+    "Categorical",
+    "Dirichlet",
+    "DirichletMultinomial",
+    "InverseWishart",
+    "Multinomial",
+    "MultivariateNormal",
+    "MultivariateStudentT",
+    "Wishart",
+]

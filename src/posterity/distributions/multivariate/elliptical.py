@@ -1,0 +1,165 @@
+"""The multivariate normal and Student's t."""
+
+from functools import cached_property
+from math import log, pi, prod
+from typing import Any, ClassVar
+
+import numpy as np
+
+from posterity.core import matrices
+from posterity.core.errors import InputError, InputTypeError
+from posterity.core.lazy import special
+from posterity.core.linked import Array
+from posterity.distributions.base import Distribution, Shape, total
+from posterity.distributions.domains import POSITIVE, REAL, Domain
+from posterity.distributions.multivariate.spaces import (
+    POSITIVE_DEFINITE,
+    Vectors,
+    identity,
+    transposed,
+)
+from posterity.distributions.multivariate.triangular import (
+    divide,
+    log_determinant,
+    solve_lower,
+    squared_length,
+    times,
+)
+
+_CENTRE = Domain(REAL.description, REAL.test, ndim=1)  # a number serves for every element
+
+
+class _Elliptical(Distribution):
+    """A centre and a matrix, which are the last two arguments."""
+
+    _support = Vectors()
+
+    def _check_lengths(self) -> None:
+        (centre_name, centre), (matrix_name, matrix) = list(self._arguments.items())[-2:]
+        if centre.shape[-1:] not in ((), matrix.shape[-1:]):
+            raise InputError(
+                f"{type(self).__name__}'s {centre_name} has shape {centre.shape}, but its "
+                f"{matrix_name} has shape {matrix.shape}. Their last lengths must agree."
+            )
+
+    @property
+    def _event_shape(self) -> Shape:
+        return self._arrays[-1].shape[-3:-2]
+
+    @property
+    def _centre(self) -> Array:
+        return np.asarray(self._arrays[-2])
+
+    @cached_property
+    def _factor(self) -> Array:
+        """The Cholesky factor of the matrix as it was given."""
+        return matrices.cholesky(np.asarray(self._arrays[-1]))
+
+    @cached_property
+    def _inverse_factor(self) -> Array:
+        return divide(self._factor, identity(*self._event_shape))
+
+    @property
+    def _by_precision(self) -> bool:
+        return "precision" in self._arguments
+
+    @property
+    def _root(self) -> Array:
+        """A matrix that turns independent standard values into ones with this spread."""
+        return transposed(self._inverse_factor) if self._by_precision else self._factor
+
+    @cached_property
+    def _log_volume(self) -> Array:
+        return log_determinant(self._factor) * (-1 if self._by_precision else 1)
+
+    def _squared_distance(self, gap: Array) -> Array:
+        if self._by_precision:
+            return squared_length(times(transposed(self._factor), gap))
+        if gap.size > self._factor.size and self._factor.shape[2:] == (1, 1):
+            return squared_length(times(self._inverse_factor, gap))  # one call to BLAS
+        return squared_length(solve_lower(self._factor, gap))
+
+    def _sample_gap(self, rng: "np.random.Generator", shape: Shape) -> Array:
+        return times(
+            self._root, rng.standard_normal((*shape[:-2], *self._event_shape, *shape[-2:]))
+        )
+
+
+class MultivariateNormal(_Elliptical):
+    """Vectors with density proportional to exp(-(x - mean)' inv(cov) (x - mean) / 2).
+
+    Args:
+        mean: A vector, or one number for every element.
+        cov: The covariance matrix.
+        precision: Its inverse. Give exactly one of the two, by name.
+        size: The number, or shape, of independent vectors.
+    """
+
+    domains: ClassVar = {"mean": _CENTRE, "cov": POSITIVE_DEFINITE, "precision": POSITIVE_DEFINITE}
+
+    def __init__(
+        self, mean: Any, *unnamed: Any, cov: Any = None, precision: Any = None, size: Any = None
+    ) -> None:
+        if unnamed or (cov is None) == (precision is None):
+            raise InputTypeError(
+                "MultivariateNormal needs exactly one of cov= and precision=, given by name."
+            )
+        matrix = {"cov": cov} if precision is None else {"precision": precision}
+        super().__init__(size=size, mean=mean, **matrix)
+        self._check_lengths()
+
+    @property
+    def _log_constant(self) -> Array:
+        return -self._log_volume - self._event_shape[0] * log(2 * pi) / 2
+
+    def _logpdf(self, x: Array) -> Array:
+        return self._log_constant - self._squared_distance(x - self._centre) / 2
+
+    def _summed_logpdf(self, x: Array) -> Array:
+        shape, (side,) = self._summed_shape(x), self._event_shape
+        count = prod(shape)
+        shared = self._centre.ndim <= 3 and self._factor.ndim == 4 and x.shape[:-3] == shape
+        if not (shared and x.shape[-1] == 1 and count > side + 1):
+            return super()._summed_logpdf(x)
+        # Repeated data matter only through their mean and a square root of their scatter.
+        rows = np.asarray(x).reshape(count, *x.shape[-3:])
+        mean = rows.mean(axis=0)
+        residual = (rows - mean).mean(axis=0)  # what rounding left out of the mean
+        root = matrices.from_last(np.linalg.qr(matrices.to_last(rows - mean - residual), mode="r"))
+        to_mean = self._squared_distance(mean - self._centre + residual)
+        scatter = total(self._squared_distance(root), (side,))
+        return count * (self._log_constant - to_mean / 2) - scatter / 2
+
+    def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
+        return self._centre + self._sample_gap(rng, shape)
+
+
+class MultivariateStudentT(_Elliptical):
+    """Vectors with density proportional to (1 + q / df) ** (-(df + d) / 2), where d is their
+    length and q is (x - loc)' inv(scale) (x - loc).
+
+    Args:
+        df: The degrees of freedom.
+        loc: A vector, or one number for every element.
+        scale: A matrix on the scale of a covariance, which is scale * df / (df - 2).
+        size: The number, or shape, of independent vectors.
+    """
+
+    domains: ClassVar = {"df": POSITIVE, "loc": _CENTRE, "scale": POSITIVE_DEFINITE}
+
+    def __init__(self, df: Any, loc: Any, scale: Any, *, size: Any = None) -> None:
+        super().__init__(size=size, df=df, loc=loc, scale=scale)
+        self._check_lengths()
+
+    def _logpdf(self, x: Array) -> Array:
+        df, (side,) = self._arrays[0], self._event_shape
+        constant = (
+            special.gammaln((df + side) / 2) - special.gammaln(df / 2) - side / 2 * np.log(df * pi)
+        )
+        kernel = np.log1p(self._squared_distance(x - self._centre) / df)
+        return constant - self._log_volume - (df + side) / 2 * kernel
+
+    def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
+        half = self._arrays[0] / 2
+        stretch = np.sqrt(half / rng.standard_gamma(half, shape))
+        return self._centre + self._sample_gap(rng, shape) * stretch[..., None, :, :]

@@ -1,0 +1,103 @@
+"""Random covariance and precision matrices, through Bartlett's triangular decomposition."""
+
+from functools import cached_property
+from math import log, pi
+from typing import Any, ClassVar
+
+import numpy as np
+
+from posterity.core import matrices
+from posterity.core.lazy import special
+from posterity.core.linked import Array
+from posterity.distributions.base import Distribution, Shape, total
+from posterity.distributions.domains import POSITIVE, keep_valid
+from posterity.distributions.multivariate.spaces import (
+    POSITIVE_DEFINITE,
+    PositiveDefinite,
+    diagonal,
+    gram,
+    transposed,
+)
+from posterity.distributions.multivariate.triangular import divide, log_determinant, squared_length
+
+
+class _Bartlett(Distribution):
+    """A matrix tied to a triangle of independent values: normal ones below the diagonal, and on it
+    the roots of chi-squared ones with df, df - 1, ... degrees of freedom."""
+
+    domains: ClassVar = {"df": POSITIVE, "scale": POSITIVE_DEFINITE}
+    _support: PositiveDefinite = PositiveDefinite()
+
+    def __init__(self, df: Any, scale: Any, *, size: Any = None) -> None:
+        super().__init__(size=size, df=df, scale=scale)
+        df, least = self._arguments["df"], self._event_shape[0] - 1
+        complaint = f"must be above {least}, one less than the side of scale"
+        name = f"{type(self).__name__}'s df"
+        self._arguments["df"] = keep_valid(df.raw > least, df, name, complaint)
+
+    @property
+    def _event_shape(self) -> Shape:
+        return self._arrays[1].shape[-4:-2]
+
+    @cached_property
+    def _factor(self) -> Array:
+        return matrices.cholesky(np.asarray(self._arrays[1]))
+
+    @property
+    def _rows(self) -> Array:
+        return np.arange(self._event_shape[0])[:, None, None]
+
+    @property
+    def _half_dfs(self) -> Array:
+        return (self._arrays[0][..., None, :, :] - self._rows) / 2
+
+    def _triangle(self, factor: Array) -> Array:
+        """The triangle of the matrix that has this Cholesky factor."""
+        raise NotImplementedError
+
+    def _logpdf_of_factor(self, factor: Array) -> Array:
+        triangle, side = self._triangle(factor), self._event_shape[0]
+        root, half = diagonal(triangle), self._half_dfs
+        on = (half - 1) * np.log(root**2 / 2) - root**2 / 2 - special.gammaln(half) - log(2)
+        below = triangle[..., *np.tril_indices(side, -1), :, :]
+        standard = -squared_length(below) / 2 - below.shape[-3] * log(2 * pi) / 2
+        standard = standard + (on + (self._rows + 2) * np.log(root)).sum(axis=-3)
+        return standard - (side + 1) * log_determinant(factor)
+
+    def _logpdf(self, x: Array) -> Array:
+        return self._logpdf_of_factor(matrices.cholesky(np.asarray(x)))
+
+    def _from_free(self, z: Array) -> tuple[Array, Array]:
+        factor, log_jacobian = self._support.factor_from_free(z)
+        return gram(factor), total(self._logpdf_of_factor(factor) + log_jacobian, self._batch_shape)
+
+    def _sample_triangle(self, rng: "np.random.Generator", shape: Shape) -> Array:
+        side, (*batch, sets, samples) = self._event_shape[0], shape
+        triangle = np.zeros((*batch, side, side, sets, samples))
+        below = rng.standard_normal((*batch, side * (side - 1) // 2, sets, samples))
+        triangle[..., *np.tril_indices(side, -1), :, :] = below
+        squares = 2 * rng.standard_gamma(self._half_dfs, (*batch, side, sets, samples))
+        diagonal(triangle)[...] = np.sqrt(squares)
+        return triangle
+
+
+class Wishart(_Bartlett):
+    """Precision matrices with mean df * scale, and density proportional to
+    det(x) ** ((df - d - 1) / 2) * exp(-trace(inv(scale) @ x) / 2), where d is their side."""
+
+    def _triangle(self, factor: Array) -> Array:
+        return divide(self._factor, factor)
+
+    def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
+        return gram(matrices.matmul(self._factor, self._sample_triangle(rng, shape)))
+
+
+class InverseWishart(_Bartlett):
+    """Covariance matrices with mean scale / (df - d - 1), and density proportional to
+    det(x) ** (-(df + d + 1) / 2) * exp(-trace(scale @ inv(x)) / 2), where d is their side."""
+
+    def _triangle(self, factor: Array) -> Array:
+        return divide(factor, self._factor)
+
+    def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
+        return gram(transposed(divide(self._sample_triangle(rng, shape), transposed(self._factor))))
