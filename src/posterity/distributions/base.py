@@ -1,218 +1,208 @@
-"""What every distribution shares: its arguments, its shape and its public methods.
+"""The public methods of every distribution. Its state is in `structure`, its formulas in `hooks`."""
 
-A family declares `domains` and `_support`, and writes its formulas in the hooks that start with an
-underscore. Hooks see raw arrays, `(*shape, sets, samples)`, so plain elementwise NumPy serves for
-numbers, arrays, `po.each`, Draws and a sampler's proposals alike. They run with NumPy's
-floating-point warnings off, and must turn a NaN parameter into a NaN result.
-"""
-
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from math import prod
-from typing import Any, ClassVar, Self
+from typing import Any
 
 import numpy as np
 
 from posterity.core.errors import InputError, InputTypeError
-from posterity.core.hidden import Frame, Hidden, broadcast_shapes, expand, join
-from posterity.core.inputs import as_count, as_shape, lift, require_aligned
+from posterity.core.hidden import PLAIN, Frame, Hidden, broadcast_shapes, expand, join
+from posterity.core.inputs import as_count, as_probability, lift, require
 from posterity.core.limits import require_memory
-from posterity.core.linked import Array
-from posterity.core.streams import Seed, Stream, digest
-from posterity.distributions.domains import Domain
-from posterity.distributions.support import Support
+from posterity.core.linked import Array, merge
+from posterity.core.streams import Seed, Stream
+from posterity.distributions.drawing import draw
+from posterity.distributions.hooks import Hooks, whole
+from posterity.distributions.numerics.sums import total
+from posterity.distributions.structure import Shape
+from posterity.distributions.support import Integers, Reals
 from posterity.summaries.draws import Draws, DrawsFrame
+from posterity.summaries.intervals import Interval
 
-Shape = tuple[int, ...]
+__all__ = ["Distribution", "Shape", "as_distribution", "total"]
 
 
-class Distribution:
-    """An immutable probability distribution, or an array of independent ones."""
+class Distribution(Hooks):
+    """An immutable probability distribution, or an array of independent ones.
 
-    domains: ClassVar[Mapping[str, Domain]] = {}
-    discrete: bool = False
-    proper: bool = True
-
-    def __init__(
-        self,
-        *components: "Distribution",
-        size: Any = None,
-        options: tuple[Any, ...] = (),
-        **arguments: Any,
-    ) -> None:
-        """Check `arguments` against `domains`.
-
-        `components` are the distributions that this one is built on; `options` are settings that
-        are not arrays. With `size`, these are the whole state: derive the rest in cached properties.
-        """
-        require_aligned(arguments)
-        family = type(self).__name__
-        admitted = {
-            name: self.domains[name].admit(value, f"{family}'s {name}")
-            for name, value in arguments.items()
-        }
-        self._assemble(
-            admitted, components, options, () if size is None else as_shape(size, "size")
-        )
-
-    def _assemble(
-        self,
-        arguments: dict[str, Hidden],
-        components: tuple["Distribution", ...],
-        options: tuple[Any, ...],
-        size: Shape,
-    ) -> None:
-        self._arguments, self._components, self._options = arguments, components, options
-        self._size = size
-        self._frame = join(
-            [*(x.frame for x in arguments.values()), *(d._frame for d in components)]
-        )
-        shapes = {
-            name: x.shape[: x.ndim - self.domains[name].ndim] for name, x in arguments.items()
-        }
-        shapes.update({f"component {i}": d._batch_shape for i, d in enumerate(components)})
-        self._batch_shape = broadcast_shapes({**shapes, "size": size})
-        if size and self._batch_shape != size:
-            raise InputError(f"size is {size}, but the parameters have shape {self._batch_shape}.")
-
-    def _map(self, function: Callable[[Hidden], Hidden]) -> Self:
-        """The same distribution with each argument, at any depth, moved to new hidden axes."""
-        mapped = object.__new__(type(self))
-        arguments = {name: function(value) for name, value in self._arguments.items()}
-        components = tuple(component._map(function) for component in self._components)
-        mapped._assemble(arguments, components, self._options, self._size)
-        return mapped
-
-    def _leaves(self) -> Iterator[Hidden]:
-        """Every argument, at any depth."""
-        yield from self._arguments.values()
-        for component in self._components:
-            yield from component._leaves()
-
-    def _structure(self) -> tuple[Any, ...]:
-        """All but the leaves, with a `repr` that is the same in every process."""
-        options = [getattr(option, "__name__", option) for option in self._options]
-        parts = [component._structure() for component in self._components]
-        return type(self).__name__, list(self._arguments), options, self._size, parts
-
-    def _fingerprint(self) -> bytes:
-        return digest(repr(self._structure()), [leaf.raw for leaf in self._leaves()])
-
-    @property
-    def _arrays(self) -> tuple[Array, ...]:
-        """The raw arguments, in the order in which they were passed to `__init__`."""
-        return tuple(value.raw for value in self._arguments.values())
-
-    @property
-    def _event_shape(self) -> Shape:
-        """The shape of one value of one distribution: `()` for a scalar family."""
-        return ()
-
-    @property
-    def shape(self) -> Shape:
-        """The shape of one draw."""
-        return (*self._batch_shape, *self._event_shape)
-
-    @property
-    def params(self) -> dict[str, Any]:
-        """The parameters, by the names with which they were given."""
-        return {name: x.frame.result(x.raw) for name, x in self._arguments.items()}
-
-    # Hooks.
-
-    @property
-    def _support(self) -> Support:
-        raise NotImplementedError
-
-    def _logpdf(self, x: Array) -> Array:
-        """The log density or mass of each value in the support."""
-        raise NotImplementedError
-
-    def _summed_logpdf(self, x: Array) -> Array:
-        """`_logpdf` summed to `(sets, samples)`. Override it where a sum has a short cut."""
-        return total(self._logpdf(x), self._summed_shape(x))
-
-    def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
-        """Random values for a raw `shape`; any event axes go just before the hidden ones."""
-        raise NotImplementedError
-
-    # What samplers call.
-
-    def _summed_shape(self, x: Array) -> Shape:
-        values = x.shape[: x.ndim - 2 - len(self._event_shape)]
-        return broadcast_shapes({"x": values, "the distribution": self._batch_shape})
-
-    def _log_density(self, x: Array) -> Array:
-        """`_logpdf`, and -inf outside the support."""
-        inside = self._support.contains(x)
-        return self._logpdf(x) if inside.all() else np.where(inside, self._logpdf(x), -np.inf)
-
-    def _total_log_density(self, x: Array) -> Array:
-        """The joint log density of all of `x`, shaped `(sets or 1, samples or 1)`."""
-        if self._support.contains(x).all():
-            return self._summed_logpdf(x)
-        return total(self._log_density(x), self._summed_shape(x))
-
-    @property
-    def _free_shape(self) -> Shape:
-        """The shape of the unconstrained coordinates of one draw."""
-        return (*self._batch_shape, *self._support.free_shape(self._event_shape))
-
-    def _from_free(self, z: Array) -> tuple[Array, Array]:
-        """The values at unconstrained coordinates, and the total log density of the coordinates."""
-        x, log_jacobian = self._support.from_free(z)
-        return x, self._summed_logpdf(x) + total(log_jacobian, self._batch_shape)
-
-    def _to_free(self, x: Array, rng: "np.random.Generator | None" = None) -> Array:
-        return self._support.to_free(x, rng)
-
-    def _sample_free(self, rng: "np.random.Generator", hidden: Shape) -> Array:
-        """Random unconstrained coordinates; merely dispersed ones for an improper distribution."""
-        return self._to_free(self._sample(rng, (*self._batch_shape, *hidden)), rng)
-
-    # Public methods.
+    Parameters broadcast, and may be arrays, `po.each` values or Draws. Methods give a number for
+    numbers, an array for arrays (led by the data sets under `po.each`) and Draws for Draws.
+    """
 
     def logpdf(self, x: Any) -> Any:
-        """The log density at `x`."""
+        """The log density at `x`; for a discrete distribution, the log mass."""
         return self._evaluate(self._log_density, x)
 
+    def pdf(self, x: Any) -> Any:
+        """The density at `x`; for a discrete distribution, the mass."""
+        return self._evaluate(lambda raw: np.exp(self._log_density(raw)), x)
+
+    def logpmf(self, x: Any) -> Any:
+        """log P(X = x), for a discrete distribution."""
+        self._require_discrete("logpdf")
+        return self.logpdf(x)
+
+    def pmf(self, x: Any) -> Any:
+        """P(X = x), for a discrete distribution."""
+        self._require_discrete("pdf")
+        return self.pdf(x)
+
+    def cdf(self, x: Any) -> Any:
+        """P(X <= x)."""
+        return self._elementwise(self._cdf, lift(x, "x"))
+
+    def sf(self, x: Any) -> Any:
+        """P(X > x), without the rounding of 1 - cdf."""
+        return self._elementwise(self._sf, lift(x, "x"))
+
+    def logcdf(self, x: Any) -> Any:
+        """log P(X <= x), finite however far out `x` lies in the support."""
+        return self._elementwise(self._logcdf, lift(x, "x"))
+
+    def logsf(self, x: Any) -> Any:
+        """log P(X > x), finite however far out `x` lies in the support."""
+        return self._elementwise(self._logsf, lift(x, "x"))
+
+    def quantile(self, prob: Any) -> Any:
+        """The least x with P(X <= x) >= `prob`. 0 and 1 give the ends of the support."""
+        p = lift(prob, "prob")
+        require((p.raw >= 0) & (p.raw <= 1), p, "prob", "must be a probability, from 0 to 1")
+        return self._elementwise(lambda raw: self._as_values(self._quantile_or_end(raw)), p)
+
+    def median(self) -> Any:
+        """The quantile at one half."""
+        return self.quantile(0.5)
+
+    def mean(self) -> Any:
+        """The mean. It is infinite if one tail is too heavy for it, and an error if both are."""
+        return self._moment(self._mean, "mean")
+
+    def var(self) -> Any:
+        """The variance. It is infinite if a tail is too heavy, and an error if there is no mean."""
+        return self._moment(self._var, "variance")
+
+    def std(self) -> Any:
+        """The standard deviation: the square root of `var`."""
+        return self._moment(lambda: np.sqrt(self._var()), "standard deviation")
+
+    def mode(self) -> Any:
+        """The value of highest density: the lower of two tied peaks, the middle of a flat top."""
+        with np.errstate(all="ignore"):
+            return self._result(self._as_values(self._mode()))
+
+    def interval(self, prob: float = 0.95) -> Interval:
+        """The interval that holds `prob` and leaves equal tails. Unpacks as `low, high`."""
+        return self._ends(self._interval, prob)
+
+    def hpd(self, prob: float = 0.95) -> Interval:
+        """The shortest interval that holds `prob` (at least `prob`, if discrete).
+
+        Examples:
+            >>> po.Beta(4, 1).hpd()
+            Interval(low=0.472871, high=1)
+        """
+        return self._ends(self._hpd, prob)
+
+    def hpd_set(self, prob: float = 0.95) -> list[Any]:
+        """The densest region that holds `prob`, as a list of intervals.
+
+        Arrays and `po.each` give nested lists, led by the data sets.
+
+        Examples:
+            >>> po.Beta(0.5, 0.5).hpd_set()
+            [Interval(low=0, high=0.460771), Interval(low=0.539229, high=1)]
+        """
+        with np.errstate(all="ignore"):
+            ends = self._hpd_set(as_probability(prob))
+        shape = (len(ends[0]), *self.shape, self._frame.n_sets, ends[0].shape[-1])
+        lows, highs = (np.broadcast_to(end, shape) for end in ends)
+        if self._frame.rank == PLAIN.rank:
+            pieces = np.moveaxis(np.stack([lows, highs], -1)[..., 0, :], (-2, 0), (0, -2))
+            nested = _nest(pieces, int if isinstance(self._support, Integers) else float)
+            return nested if self._frame.sets else nested[0]
+        if np.isnan(lows).any():
+            raise InputError("The number of intervals differs between draws. Use .hpd().")
+        pairs = zip(lows, highs, strict=True)
+        return [Interval(*(self._result(self._as_values(end)) for end in pair)) for pair in pairs]
+
     def sample(self, n: int | None = None, *, rng: Seed = None) -> Draws:
-        """`n` independent draws; with Draws as parameters, one for each of theirs."""
+        """`n` independent draws (20,000 by default); with Draws as parameters, one for each."""
         frame = self._frame
         if not isinstance(frame, DrawsFrame):
             frame = DrawsFrame(frame.sets, as_count(20_000 if n is None else n, "n"))
         elif n not in (None, frame.count):
             raise InputError(f"n must be {frame.count}, the number of draws of the parameters.")
-        require_memory(frame.count * frame.n_sets * prod(self.shape), "These draws")
         stream = Stream.from_rng(rng).child("sample", self._fingerprint())
-        with np.errstate(all="ignore"):
-            raw = self._sample(stream.generator(), (*self._batch_shape, frame.n_sets, frame.count))
-        draws: Draws = frame.drawn_from(stream).wrap(raw)
-        return draws
+        raw = self._draw(stream, (*self._batch_shape, frame.n_sets, frame.count))
+        return frame.drawn_from(stream).wrap(raw)
 
-    def __repr__(self) -> str:
-        shown = ", ".join(f"{name}={value!r}" for name, value in self.params.items())
-        return f"{type(self).__name__}({shown})"
+    def to_scipy(self) -> Any:
+        """The same distribution, as a frozen one from `scipy.stats`."""
+        from scipy import stats
+
+        if self._frame.rank > PLAIN.rank:
+            raise InputTypeError("SciPy cannot take Draws as parameters. Pass their .values.")
+        with np.errstate(all="ignore"):
+            return self._scipy(stats)
+
+    def _draw(self, stream: Stream, shape: Shape) -> Array:
+        """`_sample` within the memory limit, on threads, with one result for any number of them."""
+        return draw(self, stream, shape)
 
     def _evaluate(self, hook: Callable[[Array], Array], x: Any, name: str = "x") -> Any:
+        """A hook that gives one number for each whole value, as users receive it."""
         point = lift(x, name)
-        raw = point.raw if point.dtype.kind == "f" else point.raw.astype(float)
-        shape = self._summed_shape(raw)
+        return self._apply(hook, point, self._summed_shape(point.raw))
+
+    def _elementwise(self, hook: Callable[[Array], Array], point: Hidden) -> Any:
+        shape = broadcast_shapes({"the argument": point.shape, "the distribution": self.shape})
+        return self._apply(hook, point, shape)
+
+    def _apply(self, hook: Callable[[Array], Array], point: Hidden, shape: Shape) -> Any:
+        frame = join([self._frame, point.frame])
+        _require_room(frame, shape)
         with np.errstate(all="ignore"):
-            result = hook(raw)
-        return join([self._frame, point.frame]).result(expand(result, (*shape, *result.shape[-2:])))
+            result = hook(point.raw if point.dtype.kind == "f" else point.raw.astype(float))
+        return frame.result(_filled(result, shape))
 
+    def _result(self, raw: Any) -> Any:
+        """A raw summary, as users receive it."""
+        shape = self.shape
+        _require_room(self._frame, shape)
+        return self._frame.result(_filled(raw, shape))
 
-def total(term: Any, shape: Shape) -> Array:
-    """The sum of a raw term over the visible `shape`, without broadcasting it there first."""
-    term = np.asarray(term)
-    if term.ndim <= 2:
-        summed = term.reshape(1, 1) if term.ndim == 0 else term
-    else:
-        summed = term.sum(axis=tuple(range(term.ndim - 2)))
-    if (count := prod(shape)) == 0:
-        return np.zeros(summed.shape)
-    copies = count // prod(term.shape[:-2])
-    return summed if copies == 1 else summed * copies
+    def _as_values(self, raw: Array) -> Array:
+        return whole(raw) if self.discrete and isinstance(self._support, Integers) else raw
+
+    def _ends(self, hook: Callable[[float], tuple[Array, Array]], prob: float) -> Interval:
+        with np.errstate(all="ignore"):
+            low, high = hook(as_probability(prob))
+        return Interval(self._result(self._as_values(low)), self._result(self._as_values(high)))
+
+    def _moment(self, hook: Callable[[], Array], name: str) -> Any:
+        with np.errstate(all="ignore"):
+            raw = _filled(hook(), self.shape)
+        if not self._frame.tentative and (undefined := np.isnan(raw)).any():
+            *index, data_set, _ = np.unravel_index(np.argmax(undefined), undefined.shape)
+            place = f" at {[int(i) for i in index]}" if index else ""
+            place += f" in {self._frame.sets.name(int(data_set))}" if self._frame.sets else ""
+            raise InputError(
+                f"The {name} of {self!r} is undefined{place}: both tails are too heavy. "
+                "Use .median() and .interval()."
+            )
+        return self._result(raw)
+
+    def _quantile_or_end(self, p: Array) -> Array:
+        inner = (p > 0) & (p < 1)
+        if inner.all() or not isinstance(support := self._support, Reals):
+            return self._quantile(p)
+        parts = [self._quantile(np.where(inner, p, 0.5)), np.where(p, support.high, support.low)]
+        return merge(parts, lambda arrays: np.where(inner, *arrays))
+
+    def _require_discrete(self, instead: str) -> None:
+        if not self.discrete:
+            raise InputTypeError(f"{type(self).__name__} is continuous. Use .{instead}().")
 
 
 def as_distribution(value: Any, name: str) -> Distribution:
@@ -222,3 +212,22 @@ def as_distribution(value: Any, name: str) -> Distribution:
     raise InputTypeError(
         f"{name} must be a Distribution, such as po.Normal(0, 1), not {value!r:.80}."
     )
+
+
+def _filled(raw: Any, shape: Shape) -> Array:
+    """A hook's result, broadcast to the visible `shape`."""
+    raw = np.asanyarray(raw)
+    return expand(raw, (*shape, *(raw.shape[-2:] or (1, 1))))
+
+
+def _require_room(frame: Frame, shape: Shape) -> None:
+    if shape or frame is not PLAIN:
+        count = frame.count if isinstance(frame, DrawsFrame) else 1
+        require_memory(prod(shape) * frame.n_sets * count, "This result", "Do it in parts")
+
+
+def _nest(pieces: Array, kind: type) -> list[Any]:
+    """Nested lists of the intervals in an array shaped `(..., piece, 2)`."""
+    if pieces.ndim > 2:
+        return [_nest(row, kind) for row in pieces]
+    return [Interval(kind(low), kind(high)) for low, high in pieces.tolist() if low == low]

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from posterity.core.hidden import Hidden
+from posterity.core.hidden import PLAIN, Each, Hidden
 from posterity.core.inputs import lift, require
 from posterity.core.linked import Array
 
@@ -15,14 +16,16 @@ class Domain:
     """A set of valid values, each with `ndim` axes (0 for a number, 1 for a vector)."""
 
     description: str
-    test: Callable[[Array], Array]  # raw values to a mask that broadcasts with them
+    test: Callable[[Any], Array]  # raw values to a mask that broadcasts with them
     ndim: int = 0
 
-    def admit(self, value: object, name: str) -> Hidden:
+    def admit(self, value: Any, name: str) -> Hidden:
         """`value` as floats with hidden axes.
 
         An invalid value is an error, unless a sampler proposed it: then it becomes NaN.
         """
+        if type(value) in (int, float) and self.ndim == 0 and self.test(number := float(value)):
+            return Each(np.array(number, ndmin=2), PLAIN)
         lifted = lift(value, name)
         if lifted.dtype.kind != "f":
             lifted = lifted.astype(float)

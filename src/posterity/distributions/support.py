@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from posterity.core.linked import Array, from_log, from_logit
+from posterity.core.linked import Array, Linked, from_log, from_logit
 from posterity.distributions.domains import is_whole
+from posterity.distributions.numerics.elementary import choose
 
 
 class Support(ABC):
@@ -47,8 +48,18 @@ class Reals(Support):
     open: bool = False
 
     def contains(self, x: Array) -> Array:
-        x = np.asarray(x)
-        return np.asarray(~((x < self.low) | (x > self.high) | np.isinf(x)))
+        plain, infinite = np.asarray(x), np.isinf(x)
+        if isinstance(x, Linked) and x.log is not None:
+            infinite = x.log == np.inf
+        return np.asarray(~((plain < self.low) | (plain > self.high) | infinite))
+
+    def sides(self, x: Array, discrete: bool) -> tuple[Array, Array]:
+        """Where no mass lies at or below `x`, and where none lies above it."""
+        return np.asarray(x < self.low if discrete else x <= self.low), np.asarray(x >= self.high)
+
+    def move_inside(self, x: Array, outside: Array) -> Array:
+        """`x`, with some harmless member of the set wherever `outside` holds."""
+        return choose(outside, self.from_free(np.zeros((1, 1)))[0], x)
 
     def admits(self, x: Array) -> Array:
         widest = self._widest()

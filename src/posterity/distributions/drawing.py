@@ -1,0 +1,54 @@
+"""Many draws at once: fixed blocks, each with its own stream, so threads change nothing."""
+
+from math import prod
+
+import numpy as np
+
+from posterity.core.batch import BATCH
+from posterity.core.hidden import Hidden
+from posterity.core.limits import blocks, require_memory
+from posterity.core.linked import Array, Linked, merge
+from posterity.core.streams import Stream
+from posterity.core.threads import map_blocks
+from posterity.distributions.hooks import Hooks
+from posterity.distributions.structure import Shape
+
+
+def draw(distribution: Hooks, stream: Stream, shape: Shape) -> Array:
+    """Random values for the raw `shape`, which leaves out any event axes."""
+    full = (*shape[:-2], *distribution._event_shape, *shape[-2:])
+    require_memory(prod(full), "These draws")
+    axis = -2 if shape[-2] >= 16 else -1  # whole data sets are contiguous, if there are enough
+    parts = blocks(shape[axis], prod(full) // max(shape[axis], 1))
+    if len(parts) <= 1:
+        with np.errstate(all="ignore"):
+            return distribution._sample(stream.generator(), shape)
+    varies = distribution._raw_shape[axis] > 1
+
+    def key(part: slice) -> tuple[object, ...]:
+        return (..., part) if axis == -1 else (..., part, slice(None))
+
+    def sample(part: slice) -> Array:
+        def cut(leaf: Hidden) -> Hidden:
+            return BATCH.wrap(leaf.raw[key(part)] if leaf.raw.shape[axis] > 1 else leaf.raw)
+
+        lengths = list(shape)
+        lengths[axis] = part.stop - part.start
+        block = distribution._map(cut) if varies else distribution
+        return block._sample(stream.child(part.start).generator(), tuple(lengths))
+
+    def fill(part: slice) -> Array:
+        """Plain blocks go straight into the result while they are still in the cache."""
+        block = first if part is parts[0] else sample(part)
+        if isinstance(block, Linked) or block.dtype != values.dtype:
+            return block
+        values[key(part)] = block
+        return values[key(part)]
+
+    with np.errstate(all="ignore"):
+        first = sample(parts[0])
+        values = np.empty(full, first.dtype)
+        filled = map_blocks(fill, parts)
+    if all(block.base is values for block in filled):
+        return values
+    return merge(filled, lambda arrays: np.concatenate(arrays, axis=axis))

@@ -1,0 +1,1 @@
+"""Numerical defaults for the hooks of a distribution."""

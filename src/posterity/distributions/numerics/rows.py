@@ -1,0 +1,44 @@
+"""Costly elementwise functions on large arrays: repeats are solved once, the rest on threads."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from posterity.core.limits import blocks
+from posterity.core.linked import Array
+from posterity.core.threads import map_blocks
+
+_BLOCK = 8192  # a few milliseconds of special functions
+
+
+def by_rows(function: Callable[..., Array], *arguments: Any) -> Array:
+    """`function(*arguments)`, for a ufunc that takes a good part of a microsecond an element."""
+    together = np.broadcast(*arguments)
+    if together.size < 2 * _BLOCK:
+        return function(*arguments)
+    columns = [np.broadcast_to(x, together.shape).ravel() for x in arguments]
+    chosen, places = _distinct(columns)
+    columns = [column[chosen] for column in columns]
+    parts = map_blocks(
+        lambda part: function(*(column[part] for column in columns)),
+        blocks(len(columns[0]), elements=_BLOCK),
+    )
+    return np.concatenate(parts)[places].reshape(together.shape)
+
+
+def _distinct(columns: list[Array]) -> tuple[Any, Any]:
+    """Indexes to some rows, and from those back to all, if a sample shows that rows repeat."""
+    keys = np.asarray(sum(column * np.pi**-i for i, column in enumerate(columns)))
+    sample = keys[:: len(keys) // _BLOCK]
+    if len(np.unique(sample, return_counts=True)[0]) > 0.9 * len(sample):
+        return slice(None), slice(None)
+    order = keys.argsort()
+    new = np.zeros(len(keys), dtype=bool)
+    new[0] = True
+    for column in columns:
+        ordered = column[order]
+        new[1:] |= ordered[1:] != ordered[:-1]
+    places = np.empty_like(order)
+    places[order] = new.cumsum() - 1
+    return order[new], places

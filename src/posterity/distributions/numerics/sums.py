@@ -1,0 +1,70 @@
+"""Sums over the visible axes of raw arrays, in as few passes as their shapes allow."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from posterity.core.linked import Array
+from posterity.distributions.numerics.elementary import times
+
+Shape = tuple[int, ...]
+
+
+def total(term: Any, shape: Shape) -> Array:
+    """The sum of a raw term over the visible `shape`, without broadcasting it there first."""
+    term = np.asarray(term)
+    if term.ndim <= 2:
+        summed = term.reshape(1, 1) if term.ndim == 0 else term
+    else:
+        summed = term.sum(axis=tuple(range(term.ndim - 2)))
+    if (count := prod(shape)) == 0:
+        return np.zeros(summed.shape)
+    copies = count // prod(term.shape[:-2])
+    return summed if copies == 1 else summed * copies
+
+
+def is_shared(raw: Array) -> bool:
+    """Whether all the observations share one value of `raw`."""
+    return prod(raw.shape[:-2]) == 1
+
+
+def weighted_total(weight: Array, term: Array, shape: Shape) -> Array:
+    """`total(weight * term)`, where a weight of zero cancels an infinite term."""
+    summed = _product_total(np.asarray(weight), np.asarray(term), shape)
+    if np.isnan(summed).any() and not weight.all():
+        return total(times(weight, term), shape)
+    return summed
+
+
+def squares_total(values: Array, scale: Array, shape: Shape) -> Array:
+    """`total((values / scale)**2)`."""
+    if not is_shared(values) and _SAFE < scale.min() <= scale.max() < 1 / _SAFE:
+        if is_shared(scale):
+            return _product_total(values, values, shape) / np.square(_hidden(scale))
+        if scale.size < values.size:
+            return _product_total(1 / np.square(scale), np.square(values), shape)
+    values = np.asarray(values / scale)
+    return _product_total(values, values, shape)
+
+
+_SAFE = 1e-100  # scales beyond this could overflow or underflow when squared
+
+
+def _hidden(shared: Array) -> Array:
+    return np.asarray(shared).reshape(shared.shape[-2:])
+
+
+def _product_total(first: Array, second: Array, shape: Shape) -> Array:
+    if is_shared(first):
+        return _hidden(first) * total(second, shape)
+    if is_shared(second):
+        return _hidden(second) * total(first, shape)
+    if not (first.shape[:-2] == second.shape[:-2] == shape and prod(shape)):
+        return total(first * second, shape)
+    if first.size > second.size:
+        first, second = second, first
+    if first.shape[-2:] == (1, 1):
+        return (first.ravel() @ second.reshape(first.size, -1)).reshape(second.shape[-2:])
+    rows = (x.reshape(-1, *x.shape[-2:]) for x in (first, second))
+    return np.einsum("i...,i...->...", *rows)
