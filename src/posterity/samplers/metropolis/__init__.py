@@ -1,0 +1,16 @@
+"""Metropolis-Hastings that tunes itself, and is right or says that it is not.
+
+Read the modules in the order in which a fit meets them:
+
+- `solve` and `adapter` turn a Problem into a `density` on unconstrained coordinates.
+- `modes` and `climb` find the modes; `tails` probes far beyond them.
+- `warmup` and `fitting` improve the proposal, a `mixture`, in stages.
+- `run` makes the chains from the `moves`, which share one `accept` step.
+- `driver` takes each data set through all this until it meets the `contract`; else `explain` says why.
+- `textbook` is the plain algorithm, for a proposal of the user's own.
+"""
+
+from posterity.samplers.metropolis.solve import solve
+from posterity.samplers.metropolis.textbook import RandomWalk
+
+__all__ = ["RandomWalk", "solve"]

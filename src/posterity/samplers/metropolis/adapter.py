@@ -1,0 +1,195 @@
+"""A Problem as a Density: its parameters laid end to end on unconstrained coordinates."""
+
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from posterity.core.errors import InputError, InputTypeError, suggest
+from posterity.core.hidden import expand, join
+from posterity.core.inputs import lift
+from posterity.core.linked import Array
+from posterity.distributions import Distribution
+from posterity.problem import Problem
+
+Values = dict[str, Array]
+
+_UNKNOWN_COST = 32  # assumed for a bare log density, whose data may hide in a closure
+
+
+class ProblemDensity:
+    """The posterior of the parameters `names`, given a log likelihood of those alone."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        names: Collection[str] | None = None,
+        log_likelihood: Callable[..., Array] | None = None,
+        cost: int | None = None,
+    ) -> None:
+        self.problem = problem
+        self.parameters = {
+            name: parameter
+            for name, parameter in problem.parameters.items()
+            if names is None or name in names
+        }
+        self.log_likelihood = log_likelihood or problem.log_likelihood
+        self.n_sets, self.proper = problem.n_sets, problem.proper
+        self.dim = sum(prod(parameter.free_shape) for parameter in self.parameters.values())
+        self.cost = cost or max(problem.n_observations or _hidden_cost(problem), self.dim, 1)
+        # Such a parameter's values are in the order of its coordinates, so have the same ranks.
+        self._monotone = all(
+            isinstance(prior := problem.priors[name], Distribution)
+            and not (prior._event_shape or parameter.integer)
+            and parameter.shape == parameter.free_shape
+            for name, parameter in self.parameters.items()
+        )
+
+    @property
+    def vectorized(self) -> bool:
+        return self.problem.vectorized
+
+    def unpack(self, z: Array, sets: Array | None, *, check: bool = False) -> tuple[Values, Array]:
+        """The parameters at the coordinates `z`, and the log prior density of the coordinates."""
+        values: Values = {}
+        terms, first = [], 0
+        for name, parameter in self.parameters.items():
+            size = prod(parameter.free_shape)
+            free = z[first : first + size].reshape(*parameter.free_shape, *z.shape[1:])
+            value, term = self.problem.prior(name, values, sets, check=check)._from_free(free)
+            values[name] = expand(value, (*parameter.shape, *z.shape[1:]))
+            terms.append(term)
+            first += size
+        return values, sum(terms[1:], terms[0])
+
+    def log_terms(self, values: Values, sets: Array | None, *, check: bool = False) -> Array:
+        """All of the log posterior but the parameters' own priors."""
+        total = self.log_likelihood(values, sets, check=check)
+        if self.problem.definition.log_prior is None:
+            return total
+        return add_log_terms(self.problem.log_term(values, sets, check=check), total)
+
+    def evaluate(self, z: Array, sets: Array, *, check: bool = False) -> Array:
+        values, log_prior = self.unpack(z, sets, check=check)
+        return add_log_terms(log_prior, self.log_terms(values, sets, check=check))
+
+    def draw_prior(self, rng: "np.random.Generator", sets: Array, n: int) -> Array:
+        values: Values = {}
+        parts, hidden = [], (len(sets), n)
+        for name, parameter in self.parameters.items():
+            prior = self.problem.prior(name, values, sets)
+            free = prior._sample_free(rng, hidden)
+            free = np.where(np.isfinite(free), free, 0)
+            parts.append(np.broadcast_to(free, (*parameter.free_shape, *hidden)))
+            values[name] = expand(prior._from_free(parts[-1])[0], (*parameter.shape, *hidden))
+        return flatten(parts)
+
+    def monitor(self, z: Array, sets: Array) -> Array:
+        return z if self._monotone else flatten(self.unpack(z, sets)[0].values())
+
+    def overflows(self, z: Array, index: int) -> bool:
+        """Whether the parameters or the likelihood's function overflow at one point."""
+        problem, sets = self.problem, np.array([index])
+        values = self.unpack(z[:, None, None], sets)[0]
+        statement = problem.definition.likelihood
+        try:
+            for experiment in problem.experiments * (len(values) == len(problem.parameters)):
+                arguments = problem.arguments(statement, experiment.known, values, sets)
+                plain = {
+                    name: np.array(value.raw)[..., 0, 0][()] if hasattr(value, "raw") else value
+                    for name, value in arguments.items()
+                }
+                with np.errstate(over="raise"):
+                    statement.function(**plain)
+        except FloatingPointError:
+            return True
+        except (ArithmeticError, ValueError):
+            pass
+        return not np.isfinite(flatten(values.values())).all()
+
+    def read_start(self, start: Any) -> Values:
+        """A user's starting values, raw. A leading axis, for several, becomes the samples axis."""
+        if not isinstance(start, Mapping):
+            example = next(iter(self.parameters))
+            raise InputTypeError(f"start must be a dict, such as {{{example!r}: 0.5}}.")
+        for name in start.keys() - self.problem.parameters.keys():
+            raise InputError(
+                f"start has {name!r}, not a parameter. {suggest(name, self.parameters)}"
+            )
+        sets = np.arange(self.n_sets)
+        values: Values = {}
+        for name, parameter in self.parameters.items():
+            prior, title = self.problem.prior(name, values, sets), f"start[{name!r}]"
+            if not prod(parameter.free_shape):
+                values[name] = prior._from_free(np.empty((*parameter.free_shape, 1, 1)))[0]
+                continue
+            if name not in start:
+                raise InputError(f"start has no {name!r}. Give a value for every parameter.")
+            given = lift(start[name], title, finite=True)
+            if join([self.problem.frame, given.frame]).n_sets != self.n_sets or given.frame.rank:
+                raise InputError(
+                    f"{title} must be numbers, marked by po.each only if the data are."
+                )
+            raw, several = given.raw.astype(float), given.ndim == len(parameter.shape) + 1
+            if given.shape[several:] not in (parameter.shape, ()):
+                raise InputError(
+                    f"{title} has shape {given.shape}, but {name} has shape {parameter.shape}."
+                )
+            raw = np.moveaxis(raw[..., 0], 0, -1) if several else raw
+            raw = np.broadcast_to(raw, (*parameter.shape, *raw.shape[-2:]))
+            inside = prior._support.contains(raw).all() and np.isfinite(prior._to_free(raw)).all()
+            if not inside:
+                raise InputError(f"{title} must lie strictly inside the support of its prior.")
+            values[name] = raw
+            if len({value.shape[-1] for value in values.values()} - {1}) > 1:
+                raise InputError(f"{title} must give as many starting values as the others do.")
+        n = max(value.shape[-1] for value in values.values())
+        return {name: expand(x, (*x.shape[:-2], self.n_sets, n)) for name, x in values.items()}
+
+    def pack(self, values: Values) -> Array:
+        """The coordinates of the parameters' values, for all data sets."""
+        sets = np.arange(self.n_sets)
+        return flatten(
+            self.problem.prior(name, values, sets)._to_free(values[name])
+            for name, parameter in self.parameters.items()
+            if prod(parameter.free_shape)
+        )
+
+    def label(self, index: int, *, free: bool) -> str:
+        """The name of a coordinate, or else of an element of the parameters: "beta[2]"."""
+        for name, parameter in self.parameters.items():
+            shape = parameter.free_shape if free else parameter.shape
+            if index < prod(shape):
+                position = ", ".join(map(str, np.unravel_index(index, shape))) if shape else ""
+                return f"{name}[{position}]" if position and shape == parameter.shape else name
+            index -= prod(shape)
+        raise IndexError(index)
+
+
+def add_log_terms(first: Array, second: Array) -> Array:
+    """Their sum; but -inf, even beside a NaN, where the first rules a point out."""
+    total = first + second
+    return np.where(first == -np.inf, -np.inf, total) if np.isnan(total).any() else total
+
+
+def flatten(arrays: Any) -> Array:
+    """Raw arrays with the same hidden axes, as one `(elements, sets, samples)`."""
+    return np.concatenate(
+        [np.asarray(x, float).reshape(prod(x.shape[:-2]), *x.shape[-2:]) for x in arrays]
+    )
+
+
+def _hidden_cost(problem: Problem) -> int:
+    """The length of the longest array that a bare log density takes or has captured."""
+    function = problem.definition.likelihood.function
+    code = getattr(function, "__code__", None)
+    reachable = [x for experiment in problem.experiments for x in experiment.known.values()]
+    if code is not None:
+        reachable += inspect.getclosurevars(function).nonlocals.values()
+        reachable += (function.__globals__.get(name) for name in code.co_names)
+    reachable += [x for group in reachable if isinstance(group, dict) for x in group.values()]
+    shapes = (getattr(x, "shape", ()) for x in reachable)
+    lengths = (max(shape) for shape in shapes if isinstance(shape, tuple) and shape)
+    return max([_UNKNOWN_COST, *lengths])

@@ -1,0 +1,99 @@
+"""Saying why a run was refused: the parameter, the likely cause and what to try."""
+
+import numpy as np
+
+from posterity.core.ess import rank_diagnostics
+from posterity.core.linked import Array
+from posterity.samplers.metropolis.adapter import ProblemDensity
+from posterity.samplers.metropolis.contract import (
+    BULK_SHARE,
+    TAIL_SHARE,
+    Cause,
+    Refusal,
+    rhat_limit,
+)
+from posterity.samplers.metropolis.modes import MAX_MODES
+
+NO_DENSITY = (
+    "The posterior density was zero or NaN at every point tried. Check that the data are possible "
+    "under the priors, or pass start= with values at which the likelihood is positive."
+)
+
+
+def explain(
+    density: ProblemDensity, index: int, refusal: Refusal, z: Array, chains: int, limit: str
+) -> str:
+    """The message for one data set, whose draws are `z`. `limit` names what held the run back."""
+    sets, name = np.array([index]), density.label(refusal.coordinate, free=True) if z.size else ""
+    match refusal.cause:
+        case Cause.NO_DENSITY:
+            return NO_DENSITY
+        case Cause.IMPROPER:
+            return (
+                f"The posterior is improper: it does not fall away as {name} moves ever farther "
+                f"out, so the data leave {name} unidentified. Give it a proper prior."
+            )
+        case Cause.UNRESOLVED:
+            return (
+                f"The posterior is {'' if density.proper else 'improper, or else '}too narrow for "
+                f"floating point beside the size of {name}, which may be unidentified along a flat "
+                "ridge. Remove a redundant parameter, centre the data, or tighten the priors."
+            )
+        case Cause.TOO_MANY_MODES:
+            return (
+                f"The posterior of {', '.join(density.parameters)} has too many separate modes to "
+                f"find them all (the limit is {MAX_MODES}), so it may be unidentified. Break its "
+                "symmetries with a constraint, or narrow the priors."
+            )
+        case Cause.NOT_A_NUMBER:
+            assert refusal.point is not None
+            values = density.unpack(refusal.point[:, None, None], sets)[0]
+            point = ", ".join(
+                f"{name}={np.array2string(np.asarray(x)[..., 0, 0], precision=4, threshold=8)}"
+                for name, x in values.items()
+            )
+            return (
+                "The log density is NaN or overflows where the posterior has mass, such as near "
+                f"{point}. Return -np.inf where values are impossible, or use priors that exclude "
+                f"them.{'' if density.proper else ' The posterior may also be improper.'}"
+            )
+    draws = density.monitor(z[:, None], sets)[refusal.worst, 0]
+    name = density.label(refusal.worst, free=False)
+    return f"{describe_mixing(name, draws, chains)} {_likely_cause(density, z)} {limit}"
+
+
+def describe_mixing(name: str, draws: Array, chains: int) -> str:
+    n = len(draws)
+    bulk, tail, rhat = map(float, rank_diagnostics(draws.reshape(chains, -1)))
+    return (
+        f"The chains did not mix well enough. The worst parameter, {name}, has bulk ESS "
+        f"{bulk:,.0f} ({n * BULK_SHARE:,.0f} needed), tail ESS {tail:,.0f} "
+        f"({n * TAIL_SHARE:,.0f} needed) and R-hat {rhat:.3f} ({rhat_limit(n)} allowed)."
+    )
+
+
+def _likely_cause(density: ProblemDensity, z: Array) -> str:
+    z = z[:, :: -(-z.shape[1] // 2000)]
+    dim, ranks = len(z), z.argsort(axis=1).argsort(axis=1)
+    both = np.corrcoef(np.concatenate([ranks, np.abs(ranks - z.shape[1] / 2)]))
+    lines, funnels = (np.abs(part) * (1 - np.eye(dim)) for part in np.split(both[:dim], 2, axis=1))
+    for strength, threshold, sentence in (
+        (
+            lines,
+            0.98,
+            "{} and {} lie along a ridge, so they may be unidentified: remove one or tighten "
+            "their priors.",
+        ),
+        (
+            funnels,
+            0.4,
+            "{} sets the spread of {}, as in a funnel: write such a parameter as "
+            "location + scale * z, with a standard normal z.",
+        ),
+    ):
+        if strength.max() > threshold:
+            pair = np.unravel_index(strength.argmax(), strength.shape)
+            return sentence.format(*(density.label(int(i), free=True) for i in pair))
+    if density.proper:
+        return "A simpler parameterisation or tighter priors may help."
+    return "The posterior may be improper or unidentified: try proper priors."

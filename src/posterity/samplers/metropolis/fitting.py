@@ -1,0 +1,90 @@
+"""Fitting the proposal to weighted points, by expectation-maximisation.
+
+Each update is made in the component's own whitened coordinates and shrunk towards what it was.
+So a correlation of 0.999999 costs no precision, and a component with few points stays sound.
+"""
+
+import numpy as np
+
+from posterity.core.limits import blocks
+from posterity.core.linked import Array
+from posterity.samplers.metropolis.density import squared_length
+from posterity.samplers.metropolis.mixture import Mixture
+
+_HEAVY_SHARE = (0.04, 0.5)
+_NEGLIGIBLE_WEIGHT = 1e-5
+_SPLIT_OFFSET = 0.6
+
+
+def refit(mixture: Mixture, x: Array, count: Array, iterations: int) -> Mixture:
+    """Improve the fit to points `x`, each worth `count` independent draws."""
+    for _ in range(iterations):
+        mixture = _update(mixture, x, count)
+    return mixture
+
+
+def _update(mixture: Mixture, x: Array, count: Array) -> Mixture:
+    n_sets, dim, n = x.shape
+    members, pull, twins = np.zeros((3, n_sets, mixture.size))
+    first, second = np.zeros_like(mixture.centre), np.zeros_like(mixture.factor)
+    for columns in blocks(n, n_sets * mixture.size * dim, 2**18):
+        white = mixture.whiten(x[..., columns])
+        distance = squared_length(white)
+        normal, cauchy, _ = mixture.parts(distance)
+        scale = count[:, None, columns] / (normal + cauchy).sum(axis=1, keepdims=True)
+        normal *= scale
+        cauchy *= scale
+        twins += cauchy.sum(axis=-1)
+        members += normal.sum(axis=-1)
+        # A point made by a Cauchy twin pulls less the farther out it lies.
+        normal += cauchy * (dim + 1) / (1 + distance)
+        pull += normal.sum(axis=-1)
+        first += white @ normal[..., None]
+        second += (white * normal[:, :, None]) @ white.swapaxes(-1, -2)
+    members += twins
+
+    inertia = 2 + dim / 2
+    shift = first / (pull + 1)[..., None, None]
+    scatter = second - first * shift.swapaxes(-1, -2) + inertia * np.eye(dim)
+    root = np.linalg.cholesky(scatter / (members + inertia)[..., None, None])
+    total = members.sum(axis=1, keepdims=True) + 1
+    return Mixture(
+        weight=(members + mixture.weight) / total,
+        centre=mixture.centre + mixture.factor @ shift,
+        factor=mixture.factor @ root,
+        heavy=np.clip(twins.sum(axis=1, keepdims=True) / total, *_HEAVY_SHARE),
+    )
+
+
+def split(mixture: Mixture, size: int, x: Array, count: Array) -> Mixture:
+    """Grow to `size` components by halving the heaviest, each along its most lopsided direction.
+
+    That direction runs along a skewed tail, the bend of a banana or the axis of a funnel.
+    Components of no weight are dropped.
+    """
+    white = mixture.whiten(x)
+    distance = squared_length(white)
+    share = np.add(*mixture.parts(distance)[:2])
+    share *= count[:, None] / share.sum(axis=1, keepdims=True)
+    excess = np.minimum(distance, 20 + 4 * mixture.dim) - mixture.dim
+    direction = white @ (share * excess / np.sqrt(1 + distance))[..., None] + 1e-100
+    direction /= np.linalg.norm(direction, axis=-2, keepdims=True)
+
+    alive = np.count_nonzero(mixture.weight > _NEGLIGIBLE_WEIGHT, axis=1)[:, None]
+    generation, rank = np.divmod(np.arange(size), alive)
+    siblings = ((size - rank - 1) // alive + 1)[..., None, None]
+    rows = np.arange(len(x))[:, None]
+    parent = rows, np.argsort(-mixture.weight, axis=1)[rows, rank]
+
+    offset = _SPLIT_OFFSET * (2 * generation[..., None, None] + 1 - siblings)
+    offset = offset / np.maximum(siblings - 1, 1)
+    along, factor = direction[parent], mixture.factor[parent]
+    axis = factor @ along
+    narrowing = (siblings > 1) * (1 - np.sqrt(1 - _SPLIT_OFFSET**2))
+    weight = mixture.weight[parent] / siblings[..., 0, 0]
+    return Mixture(
+        weight=weight / weight.sum(axis=1, keepdims=True),
+        centre=mixture.centre[parent] + offset * axis,
+        factor=factor - narrowing * axis * along.swapaxes(-1, -2),
+        heavy=mixture.heavy,
+    )

@@ -1,0 +1,147 @@
+"""The proposal: a mixture of normals, each with a Cauchy twin of the same centre and shape.
+
+The normals do the work. The twins are insurance: they keep the ratio of posterior to proposal
+bounded in the tails, so that what the normals miss is still visited, and noticed.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import lgamma, log, pi
+
+import numpy as np
+
+from posterity.core.linked import Array
+from posterity.samplers.metropolis.density import pick, squared_length, transform
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """One proposal for each data set."""
+
+    weight: Array  # (sets, components)
+    centre: Array  # (sets, components, dim, 1)
+    factor: Array  # (sets, components, dim, dim): times its transpose, the covariance
+    heavy: Array  # (sets, 1): the share of the Cauchy twins
+
+    @property
+    def size(self) -> int:
+        return int(self.weight.shape[1])
+
+    @property
+    def dim(self) -> int:
+        return int(self.factor.shape[-1])
+
+    @cached_property
+    def inverse(self) -> Array:
+        return invert(self.factor)
+
+    @cached_property
+    def _log_heights(self) -> tuple[Array, Array]:
+        """The log densities of the normals and of their twins, each at its centre."""
+        shared = (np.log(self.weight) - np.linalg.slogdet(self.factor)[1])[..., None]
+        power, heavy = (self.dim + 1) / 2, self.heavy[..., None]
+        normal = np.log1p(-heavy) - self.dim / 2 * log(2 * pi)
+        cauchy = np.log(heavy) + (lgamma(power) - power * log(pi))
+        return shared + normal, shared + cauchy
+
+    def take(self, rows: Array | slice) -> "Mixture":
+        return Mixture(self.weight[rows], self.centre[rows], self.factor[rows], self.heavy[rows])
+
+    def whiten(self, x: Array) -> Array:
+        """Points in each component's standard coordinates: `(sets, components, dim, n)`."""
+        return transform(self.inverse, x[:, None] - self.centre)
+
+    def parts(self, distance: Array) -> tuple[Array, Array, Array]:
+        """The densities of the normals and of the twins at squared whitened distances.
+
+        Returns:
+            Both, relative to a common level that prevents underflow; and the log of that level.
+        """
+        normal_height, cauchy_height = self._log_heights
+        cauchy = np.log1p(distance)
+        cauchy *= -(self.dim + 1) / 2
+        cauchy += cauchy_height
+        level = cauchy.max(axis=1, keepdims=True)
+        cauchy -= level
+        normal = distance * -0.5
+        normal += normal_height
+        normal -= level
+        # Underflow is slow, and the largest twin is 1 on this scale.
+        np.maximum(normal, -100.0, out=normal)
+        return np.exp(normal, out=normal), np.exp(cauchy, out=cauchy), level[:, 0]
+
+    def log_density(self, x: Array) -> Array:
+        return self._log_density_at(squared_length(self.whiten(x)))
+
+    def _log_density_at(self, distance: Array) -> Array:
+        normal, cauchy, level = self.parts(distance)
+        normal += cauchy
+        level += np.log(normal[:, 0] if self.size == 1 else normal.sum(axis=1))
+        return level
+
+    def draw(self, n: int, rng: "np.random.Generator") -> tuple[Array, Array]:
+        """`n` independent points for each data set, and their log densities."""
+        n_sets = len(self.weight)
+        noise = rng.standard_normal((n_sets, self.dim, n))
+        twins = np.flatnonzero(rng.random((n_sets, n), np.float32) < self.heavy.astype(np.float32))
+        rows = twins // n
+        noise[rows, :, twins - rows * n] /= np.abs(rng.standard_normal((twins.size, 1))) + 1e-300
+        if self.size == 1:
+            x = transform(self.factor[:, 0], noise)
+            x += self.centre[:, 0]
+            return x, self._log_density_at(squared_length(noise)[:, None])
+        x = self._place(noise, choose(self.weight[..., None], n, rng))
+        return x, self.log_density(x)
+
+    def _place(self, noise: Array, component: Array) -> Array:
+        """Each column of `noise`, moved to its own component."""
+        placed = transform(self.factor, noise[:, None])
+        placed += self.centre
+        return select(placed, component)
+
+    def perturb(self, x: Array, step: Array, rng: "np.random.Generator") -> Array:
+        """A point near each of `x`, by a move that is reversible with respect to this mixture.
+
+        Draw which component, and which scale of its twin, made the point; then take an
+        autoregressive (preconditioned Crank-Nicolson) step within that normal. A `step` of 1
+        forgets the point.
+        """
+        white = self.whiten(x)
+        distance = squared_length(white)
+        normal, cauchy, _ = self.parts(distance)
+        part = choose(np.concatenate([normal, cauchy], axis=1), x.shape[-1], rng)
+        component = part % self.size
+        white = select(white, component)
+        twin_variance = (1 + squared_length(white)) / rng.chisquare(self.dim + 1, part.shape)
+        sd = step * np.sqrt(np.where(part < self.size, 1, twin_variance))
+        white *= np.sqrt(1 - step**2)[:, None]
+        white += sd[:, None] * rng.standard_normal(white.shape)
+        return self._place(white, component)
+
+
+def invert(factor: Array) -> Array:
+    """Inverses of matrices whose rows may be on very different scales."""
+    if factor.shape[-1] == 1:
+        return 1 / factor
+    scale = np.abs(factor).max(axis=-1, keepdims=True)
+    # The jitter makes a singular factor merely useless, for the checks downstream to refuse.
+    balanced = factor / scale + 1e-17 * np.eye(factor.shape[-1])
+    try:
+        return np.asarray(np.linalg.inv(balanced) / scale.swapaxes(-1, -2))
+    except np.linalg.LinAlgError:
+        return np.asarray(np.linalg.pinv(np.nan_to_num(balanced), 0) / scale.swapaxes(-1, -2))
+
+
+def choose(weight: Array, n: int, rng: "np.random.Generator") -> Array:
+    """`(sets, n)` indices along the middle axis of `weight`, drawn in proportion to it."""
+    total = weight.cumsum(axis=1)
+    level = rng.random((len(weight), 1, n))
+    return np.asarray((level > total[:, :-1] / total[:, -1:]).sum(axis=1, dtype=np.int16), np.intp)
+
+
+def select(points: Array, component: Array) -> Array:
+    """From `(sets, components, dim, n)`, the `(sets, dim, n)` of each column's own component."""
+    n_sets, _, dim, n = points.shape
+    column = component * (dim * n) + np.arange(n)
+    index = column[:, None] + np.arange(0, dim * n, n)[:, None]
+    return pick(points.reshape(n_sets, -1), index.reshape(n_sets, -1)).reshape(n_sets, dim, n)

@@ -1,0 +1,172 @@
+"""Running chains with a fixed proposal, and estimating the evidence on the way.
+
+Nothing adapts here, so these are true Markov chains. The mean weight of the jumps proposed is an
+importance-sampling estimate of the evidence.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from posterity.core.limits import blocks
+from posterity.core.linked import Array
+from posterity.samplers.metropolis.density import Target, spread
+from posterity.samplers.metropolis.mixture import Mixture
+from posterity.samplers.metropolis.moves import (
+    Points,
+    Proposals,
+    block_size,
+    jump,
+    propose,
+    step_locally,
+)
+
+# With local steps, weights are capped near this multiple of their mean; see `Run.evidence`.
+_WEIGHT_CAP = 50.0
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How long to run. Between kept draws a chain makes `jumps` jumps, then `local` steps."""
+
+    draws: int
+    chains: int
+    jumps: int
+    local: int
+    burn_in: int  # draws discarded from each chain
+
+    @property
+    def thin(self) -> int:
+        return self.jumps + self.local
+
+    @property
+    def evaluations(self) -> int:
+        return (self.draws + self.chains * self.burn_in) * self.thin
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Totals over the jumps proposed. Every array is led by the data sets."""
+
+    sums: Array  # (sets, 5): jumps, weights, squared weights, arithmetic failures, acceptances
+    largest: Array  # weight
+    closeness: Array
+    failure: Array
+
+    @classmethod
+    def of(cls, proposals: Proposals, accepted: Array, level: Array, cap: float) -> "Tally":
+        weight = proposals.weight - level
+        np.exp(np.clip(weight, -100, 100, out=weight), out=weight)
+        if cap < np.inf:
+            weight /= 1 + weight / cap
+        count, squares = (
+            np.full(len(weight), weight.shape[1]),
+            np.einsum("sn,sn->s", weight, weight),
+        )
+        sums = np.stack([count, weight.sum(axis=1), squares, proposals.n_failed, accepted], axis=1)
+        return cls(sums, weight.max(axis=1), proposals.closeness, proposals.failure.copy())
+
+    def __add__(self, other: "Tally") -> "Tally":
+        closer = other.closeness > self.closeness
+        return Tally(
+            self.sums + other.sums,
+            np.maximum(self.largest, other.largest),
+            np.maximum(self.closeness, other.closeness),
+            np.where(closer[:, None, None], other.failure, self.failure),
+        )
+
+
+@dataclass(frozen=True)
+class Run:
+    """The kept draws, with the chains end to end."""
+
+    plan: Plan
+    draws: Points
+    tally: Tally
+    level: Array  # (sets, 1): the log of the unit in which weights are tallied
+
+    @property
+    def accepted(self) -> Array:
+        return self.tally.sums[:, 4]
+
+    @property
+    def n_failed(self) -> Array:
+        return self.tally.sums[:, 3]
+
+    @property
+    def dominance(self) -> Array:
+        """The largest share of the evidence that rests on one proposal."""
+        return np.asarray(self.tally.largest / self.tally.sums[:, 1])
+
+    def evidence(self) -> tuple[Array, Array]:
+        """The log evidence and its standard error.
+
+        Where jumps alone do not cover the posterior their weights are capped, and the chains
+        measure what share of the mass the cap removed. That is bridge sampling.
+        """
+        count, total, squares = self.tally.sums[:, :3].T
+        estimate = self.level[:, 0] + np.log(total / count)
+        variance = np.maximum(squares / total**2 - 1 / count, 0)
+        if self.plan.local:
+            kept = 1 / (1 + np.exp(self.draws.weight - self.level) / _WEIGHT_CAP)
+            kept = kept.reshape(len(kept), self.plan.chains, -1).mean(axis=-1)
+            estimate -= np.log(kept.mean(axis=1))
+            variance += kept.var(axis=1, ddof=1) / kept.mean(axis=1) ** 2 / self.plan.chains
+        return estimate, np.sqrt(variance)
+
+
+def run_chains(
+    target: Target,
+    mixture: Mixture,
+    start: Points,
+    level: Array,
+    step: Array,
+    plan: Plan,
+    rng: "np.random.Generator",
+    tick: Callable[[float], None],
+) -> Run:
+    """Run from the points `start`, one for each chain, telling `tick` of the draws made."""
+    n_sets, dim, _ = start.x.shape
+    length = plan.burn_in + plan.draws // plan.chains
+    x = np.empty((n_sets, dim, plan.chains, length - plan.burn_in))
+    weight = np.empty((n_sets, *x.shape[2:]))
+    cap = _WEIGHT_CAP if plan.local else np.inf
+
+    def run_group(job: tuple[slice, "np.random.Generator"]) -> Tally:
+        group, rng = job
+        chains, width = (
+            Points(start.x[..., group], start.weight[:, group]),
+            group.stop - group.start,
+        )
+        tally = None
+        # Without local steps, many draws can be made from one block of proposals.
+        for span in blocks(length, n_sets * width * plan.jumps, 1 if plan.local else block):
+            n = span.stop - span.start
+            proposals = propose(target, mixture, width * n * plan.jumps, rng)
+            kept, accepted = jump(chains, proposals, plan.jumps, rng)
+            for _ in range(plan.local):
+                kept, moved = step_locally(target, mixture, kept, step, rng)
+                accepted += moved
+            part = Tally.of(proposals, accepted, level, cap)
+            tally = tally + part if tally else part
+
+            new_x = kept.x.reshape(n_sets, dim, width, n)
+            new_weight = kept.weight.reshape(n_sets, width, n)
+            chains = Points(new_x[..., -1], new_weight[..., -1])
+            if (stop := span.stop - plan.burn_in) > 0:
+                n = min(n, stop)
+                x[:, :, group, stop - n : stop] = new_x[..., -n:]
+                weight[:, group, stop - n : stop] = new_weight[..., -n:]
+                tick(n_sets * width * n)
+        assert tally is not None
+        return tally
+
+    block = block_size(mixture)
+    per_chain = n_sets * length * plan.jumps
+    groups = [slice(0, plan.chains)] if plan.local else blocks(plan.chains, per_chain, block)
+    jobs = list(zip(groups, rng.spawn(len(groups)), strict=True))
+    tallies = spread(run_group, jobs, target.work(max(per_chain, block)))
+    draws = Points(x.reshape(n_sets, dim, -1), weight.reshape(n_sets, -1))
+    return Run(plan, draws, reduce(Tally.__add__, tallies), level)

@@ -1,0 +1,129 @@
+"""Looking where the draws do not go.
+
+A run that misses a tail has the best-looking diagnostics, so no statistic of the draws can vouch
+for the tails. Instead the density is probed along rays that run far past them. The same rays show
+an improper posterior, whose mass per decade of distance never falls.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from posterity.core.linked import Array
+from posterity.samplers.metropolis.density import Stretch, Target, pick
+from posterity.samplers.metropolis.mixture import Mixture
+
+_TAIL_RADII = np.array([30.0, 1e3])
+_FAR_RADII = np.array([1e20, 1e40])
+_BISECTIONS = 50
+
+
+def _main_component(mixture: Mixture) -> tuple[Array, Array, Array]:
+    """The heaviest component's centre and factor, and its standard deviations as a column."""
+    main = np.arange(len(mixture.weight)), mixture.weight.argmax(axis=1)
+    factor = mixture.factor[main]
+    return mixture.centre[main], factor, np.linalg.norm(factor, axis=-1, keepdims=True)
+
+
+def _rays(centre: Array, directions: Array, radii: Array) -> Array:
+    """Points `(sets, dim, 2 * directions * radii)`, both ways along each column of `directions`."""
+    steps = directions[:, :, None, :, None] * np.stack([radii, -radii])[:, None]
+    return np.asarray(centre + steps.reshape(*centre.shape[:2], -1))
+
+
+def heavy_coordinates(target: Target, mixture: Mixture) -> Array:
+    """`(sets, dim, 1)`: the coordinates along which the posterior outlasts the proposal."""
+    centre, _, sd = _main_component(mixture)
+    x = np.concatenate([centre, _rays(centre, sd * np.eye(mixture.dim), _TAIL_RADII)], axis=-1)
+    height = target(x)
+    weight = height - mixture.log_density(x)
+    # Only a tail that holds some mass is worth a change of coordinates.
+    heavy = (weight[:, 1:] > weight[:, :1] + 3.5) & (height[:, 1:] > height[:, :1] - 22)
+    return np.asarray(heavy.reshape(len(x), 2, mixture.dim, -1).any(axis=(1, 3))[..., None])
+
+
+def stretched(target: Target, mixture: Mixture, chosen: Array) -> tuple[Target, Mixture]:
+    """Both, in coordinates where the `chosen` tails are light."""
+    centre, _, sd = _main_component(mixture)
+    stretch = Stretch(chosen, centre, sd)
+    centres, slope = (
+        part.swapaxes(1, 2)[..., None]
+        for part in stretch.backward(mixture.centre[..., 0].swapaxes(1, 2))
+    )
+    mixture = replace(mixture, centre=centres, factor=mixture.factor * slope)
+    return replace(target, stretch=stretch), mixture
+
+
+def endless_direction(target: Target, mixture: Mixture, hints: Array) -> Array:
+    """For each set, the coordinate that leads a ray of infinite mass, or -1 if none was seen.
+
+    The rays follow the coordinates, the principal axes, the line from the origin, and the lines
+    to `hints`: points that the proposal found surprisingly probable.
+    """
+    centre, factor, sd = _main_component(mixture)
+    directions = np.concatenate([sd * np.eye(mixture.dim), factor, centre, hints - centre], axis=-1)
+    near, far = np.moveaxis(
+        target(_rays(centre, directions, _FAR_RADII)).reshape(len(centre), 2, -1, 2), -1, 0
+    )
+    falls = near - far > np.log(_FAR_RADII[1] / _FAR_RADII[0]) + 0.5
+    moves = (np.abs(directions) > 1e-6 * sd).any(axis=1)
+    endless = ((far > -np.inf) & ~falls).any(axis=1) & moves
+    lead = np.abs(directions / sd)[np.arange(len(sd)), :, endless.argmax(axis=1)].argmax(axis=1)
+    return np.where(endless.any(axis=1), lead, -1)
+
+
+def unresolved_direction(mixture: Mixture) -> Array:
+    """For each set, a coordinate whose rounding is as wide as the posterior's ridge, or -1.
+
+    A proposal that chases a flat ridge grows until this happens.
+    """
+    centre, factor, sd = _main_component(mixture)
+    inverse = mixture.inverse[np.arange(len(factor)), mixture.weight.argmax(axis=1)]
+    blur = np.abs(inverse).max(axis=1) * np.spacing(np.abs(centre) + sd)[..., 0]
+    blur = np.where(sd[..., 0] < 1e100, blur, np.inf)
+    return np.where(blur.max(axis=1) < 0.05, -1, blur.argmax(axis=1))
+
+
+def broken_edges(target: Target, draws: Array, failure: Array, failed: Array) -> dict[int, Array]:
+    """By row, a point at which failing arithmetic cuts the posterior short.
+
+    `failure` is the nearest point that was NaN, in the sets where one `failed`. Under an improper
+    prior, an overflow to -inf can also end a plateau that should go on for ever.
+    """
+    broken = {}
+    if (rows := np.flatnonzero(failed)).size:
+        broken = dict(_edges(target, draws, rows, failure[rows], only_failures=True))
+    if not target.density.proper:
+        extremes = pick(draws, np.concatenate([draws.argmin(axis=2), draws.argmax(axis=2)], axis=1))
+        beyond = extremes + 2 * (extremes - draws[..., -1:])
+        rows, columns = np.nonzero(target(beyond) == -np.inf)
+        outer = beyond[rows, :, columns, None]
+        for row, point in _edges(target, draws, rows, outer, only_failures=False):
+            if target.density.overflows(point, int(target.sets[row])):
+                broken[row] = point
+    return broken
+
+
+def _edges(
+    target: Target, draws: Array, rows: Array, outer: Array, *, only_failures: bool
+) -> Iterator[tuple[int, Array]]:
+    """Bisect from a draw to each `outer` point, and give the edges that lie within the mass.
+
+    An edge is harmless if the density falls below that of every draw before reaching it, as it
+    does before the logarithm of a negative scale.
+    """
+    if not rows.size:
+        return
+    floor = target(draws[..., :: -(-draws.shape[-1] // 256)]).min(axis=1) - 2
+    inner = draws[rows, :, -1:]
+    for _ in range(_BISECTIONS):
+        middle = (inner + outer) / 2
+        height, failed = (part[:, 0] for part in target.take(rows).score(middle))
+        outside = failed if only_failures else height == -np.inf
+        inner[~outside], outer[outside] = middle[~outside], middle[outside]
+        going = outside | (height >= floor[rows])
+        rows, inner, outer = rows[going], inner[going], outer[going]
+        if not rows.size:
+            return
+    yield from zip(rows.tolist(), target.take(rows).unstretch(outer)[..., 0].T, strict=True)
