@@ -16,6 +16,20 @@ class InputTypeError(PosterityError, TypeError):
     """An argument is of the wrong kind, missing or unexpected."""
 
 
+class DomainError(InputError):
+    """An entry of an array is missing or out of range."""
+
+
+class NotConjugateError(InputError):
+    """A model has no exact solution. The message says why."""
+
+
+class UnknownNameError(InputError, KeyError):
+    """A name is not one of a result's."""
+
+    __str__ = InputError.__str__  # KeyError would show the message in quotes
+
+
 class SizeError(InputError):
     """A result would need more memory than `po.settings.memory_limit` allows."""
 

@@ -103,7 +103,7 @@ class Hidden(NDArrayOperatorsMixin):
 
     @property
     def ndim(self) -> int:
-        return self.raw.ndim - 2
+        return len(self.shape)
 
     @property
     def size(self) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from posterity.core.errors import InputError, InputTypeError
+from posterity.core.errors import DomainError, InputError, InputTypeError
 from posterity.core.hidden import PLAIN, Each, Frame, Hidden, frame_of, raw_of
 from posterity.core.linked import Array
 from posterity.core.sets import Sets, first_difference
@@ -63,7 +63,7 @@ def require(ok: Any, value: Hidden, name: str, complaint: str) -> None:
     count = np.count_nonzero(failed)
     others = f" {count - 1} more like it follow." if count > 1 else ""
     shown = f"{name}{_subscript(where[:-2])} = {raw[where]:.15g}"
-    raise InputError(f"{shown}{place} {complaint}.{others}")
+    raise DomainError(f"{shown}{place} {complaint}.{others}")
 
 
 def require_aligned(values: Mapping[str, Any]) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from posterity.core.batch import BATCH
-from posterity.core.errors import InputError, InputTypeError
+from posterity.core.errors import DomainError, InputError, InputTypeError
 from posterity.core.hidden import Hidden, frame_of, raw_of
 from posterity.core.linked import Array
 
@@ -26,6 +26,7 @@ class Vectorized:
         self.function = function
         self.title = title
         self.vectorized = True
+        self.failure: Exception | None = None  # the latest arithmetic error
         self._checked = False
 
     def __call__(self, arguments: Arguments, *, check: bool = False) -> Any:
@@ -36,6 +37,8 @@ class Vectorized:
             if self.vectorized:
                 try:
                     result = self.accept(self.function(**arguments))
+                except DomainError:  # only known values raise it, and no parameter can mend them
+                    raise
                 except Exception:  # a real fault will recur in a plain call, with its values
                     result = None
                 if result is not None and (
@@ -75,6 +78,7 @@ class Vectorized:
             return self.function(**arguments)
         except Exception as error:
             if is_arithmetic(error):
+                self.failure = error.with_traceback(None)
                 return None
             shown = ", ".join(f"{name}={np.asarray(arguments[name]).tolist()}" for name in varying)
             error.add_note(f"{self.title} raised this when called with {shown:.500}.")
@@ -120,7 +124,7 @@ class Vectorized:
 
 def is_arithmetic(error: Exception) -> bool:
     """Whether an error says only that numbers were out of range, as far-out proposals will be."""
-    if isinstance(error, ArithmeticError | np.linalg.LinAlgError):
+    if isinstance(error, ArithmeticError | DomainError | np.linalg.LinAlgError):
         return True
     phrases = ("math domain error", "expected a ", "infs or NaNs", "positive definite", "NaN to")
     return type(error) is ValueError and any(phrase in str(error) for phrase in phrases)

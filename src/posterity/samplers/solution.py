@@ -1,11 +1,12 @@
 """The record that every sampler returns, and the options that each receives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from posterity.core.linked import Array
+from posterity.core.operations import flat
 from posterity.distributions import Distribution
 from posterity.problem import Design
 
@@ -14,7 +15,7 @@ from posterity.problem import Design
 class Options:
     """What the user asked of a fit. None leaves the choice to the sampler."""
 
-    draws: int
+    draws: int  # a multiple of `chains`, or else of 4
     chains: int | None = None
     start: Mapping[str, Any] | None = None
     proposal: Any = None
@@ -30,6 +31,7 @@ class Solution(ABC):
     method: str
     draws: int
     chains: int
+    integrated: Collection[str] = ()  # the parameters drawn exactly, given the sampled ones
 
     @property
     def failures(self) -> Mapping[int, str]:
@@ -38,15 +40,22 @@ class Solution(ABC):
 
     @property
     def statistics(self) -> Mapping[str, Array]:
-        """What the sampler recorded: each `(sets, draws)`, or `(sets, 1)` for a whole run."""
+        """What the sampler recorded: each `(sets, draws)`, or `(sets, 1)` for a whole run.
+
+        A Markov chain sampler reports "acceptance_rate".
+        """
         return {}
 
     @abstractmethod
     def values(self, name: str) -> Array:
         """The draws of a parameter. Always the same ones, and jointly drawn with the others."""
 
-    def element(self, name: str, key: Any) -> Array | None:
-        """`values(name)[key]` for a layer too large to draw whole; None for any other."""
+    def elements(self, name: str, positions: Array) -> Array:
+        """`values(name)` at positions in the flattened parameter, drawing no more than it must."""
+        return flat(self.values(name))[positions]
+
+    def summary(self, name: str, prob: float) -> Mapping[str, Array] | None:
+        """The columns of `summaries.tables`, where the sampler knows better than its draws."""
         return None
 
     @abstractmethod
@@ -55,6 +64,10 @@ class Solution(ABC):
 
     def marginal(self, name: str) -> Distribution | None:
         """A parameter's posterior as a Distribution, in the frame of the problem's data sets."""
+        return None
+
+    def data_weight(self, name: str, of: str) -> Array | None:
+        """W in "MLE * W + prior value * (1 - W)" for the "mean" or "mode", if it has that form."""
         return None
 
     def predictive(self, design: Design) -> Mapping[str, Distribution]:

@@ -1,1 +1,175 @@
-"""Density estimates from sorted draws, which lie along the last axis."""
+"""Densities, modes and highest-density sets of sorted draws, which lie along the last axis.
+
+Draws are first cut into clusters at the valleys between their modes. Each cluster then gets its own
+bandwidth or interval, so a narrow mode is not smeared by a wide or distant one.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from posterity.core.limits import blocks
+from posterity.core.linked import Array
+from posterity.summaries import intervals
+from posterity.summaries.intervals import Interval
+
+_BINS = 50  # of equal count, so a valley shows as a wide bin
+_VALLEY_ERRORS = 10  # standard errors of a bin's log width, allowing for autocorrelation
+
+
+def pdf(ordered: Array, x: Array) -> Array:
+    shape = np.broadcast_shapes(ordered.shape[:-1], x.shape[:-1])
+    points, result = np.broadcast_to(x[..., 0], shape), np.empty(shape)
+    for row in np.ndindex(ordered.shape[:-1]):
+        own = (i if n > 1 else slice(None) for i, n in zip(row, ordered.shape, strict=False))
+        where = (..., *own)
+        draws, at = ordered[row], np.ravel(points[where])
+        if _is_discrete(draws):
+            found = (draws.searchsorted(at, "right") - draws.searchsorted(at)) / len(draws)
+        else:
+            found = _estimate(_kernels(draws, 20_000), draws, at)
+        result[where] = found.reshape(np.shape(points[where]))
+    return result[..., None]
+
+
+def mode(ordered: Array) -> Array:
+    rows = ordered.reshape(-1, ordered.shape[-1])
+    return np.array([_mode(row) for row in rows]).reshape(*ordered.shape[:-1], 1)
+
+
+def hpd_set(ordered: Array, prob: float) -> list[Any]:
+    if ordered.ndim > 1:
+        return [hpd_set(part, prob) for part in ordered]
+    return (_commonest_runs if _is_discrete(ordered) else _continuous_set)(ordered, prob)
+
+
+def _continuous_set(ordered: Array, prob: float) -> list[Interval]:
+    clusters = _clusters(ordered)
+    spans = _densest_spans(ordered, clusters, prob) if len(clusters) > 1 else []
+    if len(spans) > 1:
+        return [Interval(float(ordered[first]), float(ordered[last])) for first, last in spans]
+    return [Interval(*(end.item() for end in intervals.shortest(ordered, prob)))]
+
+
+def _is_discrete(ordered: Array) -> bool:
+    if ordered.dtype.kind != "f" or ordered[0] == ordered[-1]:
+        return True
+    return max(-ordered[0], ordered[-1]) < 2**40 and bool((ordered == np.floor(ordered)).all())
+
+
+def _clusters(ordered: Array) -> list[slice]:
+    count = len(ordered)
+    per_bin = max(count // _BINS, 10)
+    edges = np.linspace(0, count - 1, max(count // per_bin, 1) + 1).astype(int)
+    with np.errstate(all="ignore"):
+        widths = np.log(np.nan_to_num(np.diff(ordered[edges])) + 1e-300)
+    cuts, lowest, valley = [0], widths[0], 0
+    depth = _VALLEY_ERRORS / np.sqrt(per_bin)
+    for i, width in enumerate(widths):
+        if widths[valley] - max(lowest, width) > depth:
+            gaps = np.diff(ordered[edges[valley] : edges[valley + 1] + 1])
+            cuts.append(edges[valley] + 1 + int(gaps.argmax()))
+            lowest, valley = width, i
+        elif width < lowest:
+            lowest, valley = width, i
+        elif width > widths[valley]:
+            valley = i
+    return [slice(start, stop) for start, stop in zip(cuts, [*cuts[1:], count], strict=True)]
+
+
+def _kernels(ordered: Array, most: int) -> tuple[Array, Array]:
+    """Centres and bandwidths (Silverman's rule) of at most `most` kernels of equal weight."""
+    bandwidths = np.empty(len(ordered))
+    for cluster in _clusters(ordered):
+        x = ordered[cluster]
+        with np.errstate(all="ignore"):
+            spreads = [(x[3 * len(x) // 4] - x[len(x) // 4]) / 1.34, x.std()]
+        spread = min((s for s in spreads if s > 0), default=1e-9 * (ordered[-1] - ordered[0]))
+        bandwidths[cluster] = spread * len(x) ** -0.2
+    count = min(most, len(ordered))
+    chosen = ((np.arange(count) + 0.5) * len(ordered) / count).astype(int)
+    return ordered[chosen], bandwidths[chosen]
+
+
+def _estimate(kernels: tuple[Array, Array], ordered: Array, x: Array) -> Array:
+    """Kernels are reflected at the extreme draws, so that no mass leaks past a hard edge."""
+    centres, bandwidths = kernels
+    low, high = ordered[0], ordered[-1]
+    result = np.zeros(len(x))
+    with np.errstate(all="ignore"):
+        near_low, near_high = centres - low < 5 * bandwidths, high - centres < 5 * bandwidths
+        means = np.r_[centres, 2 * low - centres[near_low], 2 * high - centres[near_high]]
+        scales = np.r_[bandwidths, bandwidths[near_low], bandwidths[near_high]]
+        for block in blocks(len(x), len(means)):
+            squares = np.fmin(((x[block, None] - means) / scales) ** 2, 1400)
+            result[block] = np.exp(-0.5 * squares) @ (1 / scales)
+    return np.where((x >= low) & (x <= high), result / (len(centres) * np.sqrt(2 * np.pi)), 0)
+
+
+def _mode(ordered: Array) -> Any:
+    if _is_discrete(ordered):
+        values, counts = np.unique(ordered, return_counts=True)
+        return values[counts.argmax()]
+    centres, bandwidths = _kernels(ordered, 500)
+    kernels = centres, 1.5 * bandwidths  # a peak's place needs more smoothing than its height
+    candidates = ordered[np.linspace(0, len(ordered) - 1, 61).astype(int)]
+    best = int(_estimate(kernels, ordered, candidates).argmax())
+    around = np.clip(candidates[max(best - 1, 0) : best + 2], -1e307, 1e307)
+    candidates = np.r_[np.linspace(around[0], around[-1], 31), candidates[best]]
+    return candidates[_estimate(kernels, ordered, candidates).argmax()]
+
+
+def _commonest_runs(ordered: Array, prob: float) -> list[Interval]:
+    values, counts = np.unique(ordered, return_counts=True)
+    if len(values) > _BINS:  # too few of each to rank a value against the next: spread them out
+        rank = np.arange(len(ordered)) - ordered.searchsorted(ordered)
+        found = _continuous_set(ordered + (rank + 0.5) / np.repeat(counts, counts), prob)
+        return [Interval(int(np.floor(low)), int(np.floor(high))) for low, high in found]
+    order = np.argsort(-counts, kind="stable")
+    needed = np.cumsum(counts[order]).searchsorted(prob * len(ordered) - 1e-6) + 1
+    kept, level = np.sort(order[:needed]), counts[order[needed - 1]]
+    runs = [[kept[0], kept[0]]]
+    for i in kept[1:]:
+        last = runs[-1][1]
+        expected = level * (values[i] - values[last] - 1)
+        if _is_noise(counts[last + 1 : i].sum(), expected):
+            runs[-1][1] = i
+        else:
+            runs.append([i, i])
+    return [Interval(values[first].item(), values[last].item()) for first, last in runs]
+
+
+def _densest_spans(ordered: Array, clusters: list[slice], prob: float) -> list[list[int]]:
+    """In each cluster, the span with most draws above a level, which is lowered to hold `prob`."""
+    x = np.clip(ordered - np.median(ordered), -1e150, 1e150)
+
+    def spans(level: float) -> list[list[int]]:
+        found = []
+        for cluster in clusters:
+            part = x[cluster]
+            excess = np.arange(len(part)) - level * (part - part[len(part) // 2])
+            last = int((excess - np.minimum.accumulate(excess)).argmax())
+            first = int(excess[: last + 1].argmin())
+            if last - first >= min(len(x) // (2 * _BINS), len(part) // 2):
+                found.append([cluster.start + first, cluster.start + last])
+        return found
+
+    low, high = -350.0, 350.0
+    for _ in range(24):
+        middle = (low + high) / 2
+        held = sum(last - first + 1 for first, last in spans(np.exp(middle)))
+        low, high = (middle, high) if held >= prob * len(x) else (low, middle)
+    joined: list[list[int]] = []
+    for first, last in spans(np.exp(low)):
+        end = joined[-1][1] if joined else 0
+        narrow = first - end < (1 - prob) * len(x) / 4
+        if joined and narrow and _is_noise(first - end, np.exp(low) * (x[first] - x[end])):
+            joined[-1][1] = last
+        else:
+            joined.append([first, last])
+    return joined
+
+
+def _is_noise(count: float, expected: float) -> bool:
+    """Whether a gap holds as many draws as the level predicts, give or take chance."""
+    return bool(count >= expected - 3 * np.sqrt(expected) and (count or not expected))

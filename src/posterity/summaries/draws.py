@@ -232,9 +232,12 @@ class Draws(Hidden):
         if self.shape or frame.sets:
             sets = f" for each of {frame.n_sets:,} data sets" if frame.sets else ""
             return f"<Draws of shape {self.shape}{sets}, {layout}>"
+        return f"<Draws {self._sketch()}, {layout}>"
+
+    def _sketch(self) -> str:
         with np.errstate(all="ignore"):
             values = np.asarray(self, dtype=float)
-            return f"<Draws {values.mean():.4g} ± {values.std():.3g}, {layout}>"
+            return f"{values.mean():.4g} ± {values.std():.3g}"
 
     @cached_property
     def _numbers(self) -> Array:

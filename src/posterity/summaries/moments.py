@@ -50,7 +50,9 @@ def tail_shape(ordered: Array) -> Array:
     tail = ordered[..., -length - 1 :].astype(float) - ordered[..., count // 2, None]
     logs = np.log(tail[..., 1:] / tail[..., :1])
     first, second = logs.mean(axis=-1), (logs**2).mean(axis=-1)
-    return np.asarray(first + 1 - 0.5 / (1 - first**2 / second))
+    # A small, distant mode looks like a heavy tail, except that its last few draws lie together.
+    last_spread = (logs[..., -19:] - logs[..., -20, None]).mean(axis=-1)
+    return np.minimum(first + 1 - 0.5 / (1 - first**2 / second), 2 * last_spread)
 
 
 def _root_mean_square(deviations: Array) -> Array:

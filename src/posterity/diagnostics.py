@@ -1,0 +1,142 @@
+"""Diagnostics and export through ArviZ, of either generation. No other module imports it."""
+
+import warnings
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from posterity.core.errors import InputError
+from posterity.core.limits import blocks
+from posterity.core.linked import Array, Linked
+from posterity.core.sets import Sets
+from posterity.summaries.draws import Draws
+from posterity.summaries.tables import Columns, sets_of, table
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+_COLUMNS = ("r_hat", "ess_bulk", "ess_tail", "mcse_mean")
+_SETS_DIMENSION = "data_set"
+
+
+def diagnostics(**quantities: Draws) -> "pd.DataFrame":
+    """ArviZ's `r_hat`, `ess_bulk`, `ess_tail` (at 5% and 95%) and `mcse_mean` of named Draws.
+
+    A quantity that never varies has no R-hat or effective size: those cells are NaN.
+    """
+    sets = sets_of(quantities)
+    return table({name: _diagnose(name, draws) for name, draws in quantities.items()}, sets)
+
+
+def to_arviz(**quantities: Draws) -> Any:
+    """Named Draws as the posterior group of ArviZ's container."""
+    return export({"posterior": quantities}, {}, sets_of(quantities))
+
+
+def export(
+    sampled: Mapping[str, Mapping[str, Draws]],
+    fixed: Mapping[str, Mapping[str, Array]],
+    sets: Sets | None,
+) -> Any:
+    """ArviZ's container, from groups of Draws and groups of raw data."""
+    import xarray as xr
+
+    groups = {name: _sampled_group(group, sets) for name, group in sampled.items() if group}
+    for name, group in fixed.items():
+        if group:
+            arrays = {key: np.moveaxis(raw[..., 0], -1, 0) for key, raw in group.items()}
+            groups[name] = _dataset(arrays, [], sets)
+    arviz = _arviz()
+    if arviz.__version__.startswith("0."):
+        return arviz.InferenceData(**groups)
+    return xr.DataTree.from_dict(groups)
+
+
+def _arviz() -> Any:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)  # 0.23 announces its successor
+        import arviz
+
+    return arviz
+
+
+def _diagnose(name: str, draws: Draws) -> Columns:
+    import xarray as xr
+
+    arviz, chains = _arviz(), draws.frame.chains
+    if draws.frame.count < 8 * chains:
+        raise InputError(f"{name} has too few draws to diagnose. It needs 8 or more in each chain.")
+    values = draws._numbers.reshape(-1, draws.frame.count)
+    ranked = _rankable(draws).reshape(values.shape)
+
+    def by_chain(rows: Array) -> "xr.Dataset":
+        split = max(chains, 2)  # ArviZ gives no R-hat for one chain, so compare its halves
+        length = rows.shape[1] // split
+        array = rows[:, : split * length].reshape(len(rows), split, length)
+        return xr.Dataset({"x": (("chain", "draw", "row"), np.moveaxis(array, 0, -1))})
+
+    results = np.full((len(_COLUMNS), len(values)), np.nan)
+    results[-1] = 0
+    varying = np.flatnonzero(ranked.min(axis=-1) < ranked.max(axis=-1))
+    for block in blocks(len(varying), draws.frame.count, 2**22):
+        rows = varying[block]
+        standard, _ = _standardised(ranked[rows])
+        scaled, scale = _standardised(values[rows])
+        with np.errstate(all="ignore"):
+            results[0, rows] = arviz.rhat(by_chain(standard), method="rank")["x"]
+            results[1, rows] = arviz.ess(by_chain(standard), method="bulk")["x"]
+            results[2, rows] = arviz.ess(by_chain(standard), method="tail", prob=(0.05, 0.95))["x"]
+            error = arviz.mcse(by_chain(scaled), method="mean")["x"].to_numpy() * scale
+        results[3, rows] = np.where(np.isnan(error), np.inf, error)
+    return dict(zip(_COLUMNS, results.reshape(-1, *draws.raw.shape[:-1], 1), strict=True))
+
+
+def _rankable(draws: Draws) -> Array:
+    """The draws, on a scale where rounding to 0 or 1 has not tied them."""
+    raw = draws.raw
+    if isinstance(raw, Linked) and raw.log is not None:
+        return raw.log if raw.log1m is None else raw.log - raw.log1m
+    return draws._numbers
+
+
+def _standardised(rows: Array) -> tuple[Array, Array]:
+    """Rows on the scale 1, and their scales: ArviZ takes a range under 1e-15 for a constant."""
+    rows = np.nan_to_num(rows.astype(float), posinf=1e300, neginf=-1e300)
+    spread = np.abs(rows - np.median(rows, axis=-1, keepdims=True))
+    scale = np.median(spread, axis=-1, keepdims=True)
+    scale = np.where(scale > 0, scale, spread.max(axis=-1, keepdims=True))
+    scale = 2.0 ** np.frexp(scale)[1]  # a power of two, so that dividing makes no new ties
+    with np.errstate(over="ignore"):
+        return np.clip(rows / scale, -1e300, 1e300), scale[:, 0]
+
+
+def _sampled_group(group: Mapping[str, Draws], sets: Sets | None) -> "xr.Dataset":
+    counts = {name: draws.frame.count for name, draws in group.items()}
+    if len(set(counts.values())) > 1:
+        raise InputError(f"The quantities must have the same number of draws, not {counts}.")
+    chains = max(draws.frame.chains for draws in group.values())
+    arrays = {}
+    for name, draws in group.items():
+        pooled = np.moveaxis(np.asarray(draws.raw), (-1, -2), (0, 1))
+        arrays[name] = pooled.reshape(chains, len(pooled) // chains, *pooled.shape[1:])
+    return _dataset(arrays, ["chain", "draw"], sets)
+
+
+def _dataset(arrays: Mapping[str, Array], leading: list[str], sets: Sets | None) -> "xr.Dataset":
+    """`arrays` have the `leading` axes, then an axis of data sets, then their own."""
+    import xarray as xr
+
+    variables = {}
+    for name, array in arrays.items():
+        own = [f"{name}_dim_{i}" for i in range(array.ndim - len(leading) - 1)]
+        variable = xr.Variable([*leading, _SETS_DIMENSION, *own], array.copy())
+        shared = sets is None or variable.sizes[_SETS_DIMENSION] < len(sets)
+        variables[name] = variable.isel({_SETS_DIMENSION: 0}) if shared else variable
+    dataset = xr.Dataset(variables, attrs={"inference_library": "posterity"})
+    coordinates = {dimension: np.arange(size) for dimension, size in dataset.sizes.items()}
+    if sets is not None and sets.named and _SETS_DIMENSION in coordinates:
+        numeric = sets.labels.dtype.kind in "iuf"
+        coordinates[_SETS_DIMENSION] = np.array([x if numeric else str(x) for x in sets.labels])
+    return dataset.assign_coords(coordinates)

@@ -1,0 +1,92 @@
+"""Gathering the groups of a posterior's ArviZ container."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from posterity.core import operations
+from posterity.core.errors import InputTypeError
+from posterity.core.linked import Array
+from posterity.core.streams import Stream
+from posterity.diagnostics import export
+from posterity.problem import SOLE_SOURCE, Problem, simulation
+from posterity.problem.rows import future_design
+from posterity.samplers.solution import Solution
+from posterity.summaries.draws import DrawsFrame
+
+Arrays = Mapping[str, Array]
+
+
+def to_arviz(
+    problem: Problem,
+    solution: Solution,
+    values: Arrays,
+    frame: DrawsFrame,
+    *,
+    log_likelihood: bool,
+    log_prior: bool,
+    predictive: Stream | None,
+) -> Any:
+    if (log_likelihood or predictive) and not problem.definition.takes_data:
+        raise InputTypeError("A log density has no separate observations. Use po.Model for these.")
+    if log_likelihood or log_prior or predictive:
+        problem.require_unchanged()
+    hidden, stage = (frame.n_sets, frame.count), "posterior" if problem.has_data else "prior"
+    groups = {stage: values, "sample_stats": solution.statistics}
+    if log_likelihood:
+        pointwise = simulation.pointwise_log_likelihood(problem, values, hidden)
+        groups["log_likelihood"] = _as_rows(pointwise, {})
+    if log_prior:
+        groups["log_prior"] = _log_priors(problem, values)
+
+    made = {source: d for sources in problem.probed_likelihoods for source, d in sources.items()}
+    event_axes = {source: len(d._event_shape) for source, d in made.items()}
+    if predictive:
+        designs = problem.experiments if problem.has_data else [future_design(problem, None, {})]
+        replicates = [
+            simulation.simulate(problem, design, values, hidden, predictive.child(number))
+            for number, design in enumerate(designs)
+        ]
+        groups[f"{stage}_predictive"] = _as_rows(replicates, event_axes)
+    # Counts go out as integers, which is how ArviZ knows to draw bars.
+    observed = [
+        {
+            s: x.raw.astype(np.int64 if made[s].discrete else float)
+            for s, x in e.data.items()
+            if x.size
+        }
+        for e in problem.experiments
+    ]
+    sampled = {
+        title: {name: frame.wrap(raw) for name, raw in group.items()}
+        for title, group in groups.items()
+    }
+    return export(sampled, {"observed_data": _as_rows(observed, event_axes)}, problem.sets)
+
+
+def _log_priors(problem: Problem, values: Arrays) -> Arrays:
+    with np.errstate(all="ignore"):
+        scores = {name: problem.prior(name, values)._log_density(x) for name, x in values.items()}
+    if problem.definition.log_prior:
+        scores["log_prior"] = problem.log_term(values)
+    return scores
+
+
+def _as_rows(experiments: Sequence[Arrays], event_axes: Mapping[str, int]) -> Arrays:
+    """One array for each source, with an axis of observations even when there is only one."""
+    joined = {}
+    for source in dict.fromkeys(source for experiment in experiments for source in experiment):
+        parts = [experiment[source] for experiment in experiments if source in experiment]
+        event = parts[0].shape[parts[0].ndim - 2 - event_axes.get(source, 0) : -2]
+        name = "y" if source == SOLE_SOURCE else str(source)
+        if len(parts) == 1 and parts[0].ndim - 2 > len(event):
+            joined[name] = parts[0]
+        else:
+            joined[name] = operations.combine(partial(_stack_rows, event), parts)
+    return joined
+
+
+def _stack_rows(row_shape: tuple[int, ...], arrays: list[Array]) -> Array:
+    return np.concatenate([array.reshape(-1, *row_shape) for array in arrays])

@@ -1,0 +1,89 @@
+"""Other ways to see a Solution: one of its data sets, or one element at a time."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from posterity.core.hidden import Hidden, expand
+from posterity.core.linked import Array
+from posterity.distributions import Distribution
+from posterity.problem import Design
+from posterity.samplers.solution import Solution
+from posterity.summaries.draws import Draws, DrawsFrame
+
+
+class OneSet(Solution):
+    """The part of a Solution that belongs to one data set."""
+
+    def __init__(self, whole: Solution, position: int) -> None:
+        self._whole, self._position = whole, position
+        self.method, self.draws, self.chains = whole.method, whole.draws, whole.chains
+
+    @property
+    def failures(self) -> Mapping[int, str]:
+        reason = self._whole.failures.get(self._position)
+        return {} if reason is None else {0: reason}
+
+    @property
+    def statistics(self) -> Mapping[str, Array]:
+        return {name: self._cut(raw) for name, raw in self._whole.statistics.items()}
+
+    def values(self, name: str) -> Array:
+        return self._cut(self._whole.values(name))
+
+    def elements(self, name: str, positions: Array) -> Array:
+        return self._cut(self._whole.elements(name, positions))
+
+    def summary(self, name: str, prob: float) -> Mapping[str, Array] | None:
+        columns = self._whole.summary(name, prob)
+        return columns and {title: self._cut(raw) for title, raw in columns.items()}
+
+    def evidence(self) -> tuple[Array, Array]:
+        value, error = self._whole.evidence()
+        return value[[self._position]], error[[self._position]]
+
+    def marginal(self, name: str) -> Distribution | None:
+        marginal = self._whole.marginal(name)
+        return None if marginal is None else self._cut_distribution(marginal)
+
+    def data_weight(self, name: str, of: str) -> Array | None:
+        weight = self._whole.data_weight(name, of)
+        return None if weight is None else self._cut(weight)
+
+    def predictive(self, design: Design) -> Mapping[str, Distribution]:
+        if any(value.frame.sets for value in design.known.values()):
+            return {}
+        whole = self._whole.predictive(design)
+        return {source: self._cut_distribution(d) for source, d in whole.items()}
+
+    def _cut_distribution(self, distribution: Distribution) -> Distribution:
+        return distribution._map(lambda x: replace(x.frame, sets=None).wrap(self._cut(x.raw)))
+
+    def _cut(self, raw: Array) -> Array:
+        return raw if raw.shape[-2] == 1 else raw[..., [self._position], :]
+
+
+class LazyDraws(Draws):
+    """A parameter's draws, made on first use. Indexing makes only those that it picks."""
+
+    def __init__(self, solution: Solution, name: str, shape: tuple[int, ...], frame: DrawsFrame):
+        self._solution, self._name, self._shape, self.frame = solution, name, shape, frame
+
+    @cached_property
+    def raw(self) -> Array:  # type: ignore[override]
+        hidden = (self.frame.n_sets, self.frame.count)
+        return expand(self._solution.values(self._name), (*self._shape, *hidden))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, Hidden) or "raw" in vars(self):
+            return super().__getitem__(key)
+        positions = np.asarray(np.arange(prod(self._shape)).reshape(self._shape)[key])
+        return self.frame.wrap(self._solution.elements(self._name, positions))

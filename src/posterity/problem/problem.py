@@ -1,0 +1,280 @@
+"""The joint density of a model and its data, evaluated along the hidden axes.
+
+`values` maps parameters to raw arrays (or to Hiddens, which are passed on as they are). `sets`
+picks data sets by position, and the values then hold only those; None means all of them.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from posterity.core.batch import BATCH, KnownFrame
+from posterity.core.errors import InputError
+from posterity.core.hidden import PLAIN, Frame, Hidden, expand, join
+from posterity.core.limits import require_memory
+from posterity.core.linked import Array
+from posterity.core.streams import digest
+from posterity.core.vectorize import Vectorized
+from posterity.distributions import Distribution
+from posterity.distributions.support import Integers
+from posterity.problem.definition import Definition, Statement
+from posterity.problem.design import (
+    SOLE_SOURCE,
+    Design,
+    Experiment,
+    require_marked,
+    require_possible,
+    require_sources,
+)
+from posterity.problem.functions import DistributionFunction, Sources
+
+Values = Mapping[str, Array | Hidden]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    shape: tuple[int, ...]
+    free_shape: tuple[int, ...]
+    integer: bool
+    proper: bool
+
+
+class Problem:
+    """A Definition with known values and the experiments seen so far.
+
+    Attributes:
+        known: The known values that the priors see.
+        parameters: In the order of `definition.priors`: each after those that it depends on.
+        probe: A few fixed values of every parameter. The model's results there give it its shapes
+            and its identity, and show whether an array that it captured has been edited.
+        probed_likelihoods: For each experiment, the likelihood at the probe.
+    """
+
+    def __init__(
+        self,
+        definition: Definition,
+        known: Mapping[str, Hidden],
+        experiments: Sequence[Experiment] = (),
+        *,
+        position: int | None = None,
+    ) -> None:
+        """`position` keeps one data set of the priors; the other inputs must already be cut."""
+        self.definition, self.known, self.experiments = definition, known, tuple(experiments)
+        self.position = position
+        self.priors = {name: self._cut(prior) for name, prior in definition.priors.items()}
+        inputs = [*known.values()]
+        for experiment in experiments:
+            inputs += [*experiment.known.values(), *experiment.data.values()]
+        frames = [p._frame for p in self.priors.values() if isinstance(p, Distribution)]
+        self.frame: Frame = join([*(value.frame for value in inputs), *frames])
+        self.sets, self.n_sets = self.frame.sets, self.frame.n_sets
+        if self.sets is not None and len(self.experiments) == 1:
+            require_marked(self.experiments[0], self.n_sets)
+
+        self._functions: dict[Statement, Vectorized] = {}
+        for statement in (definition.likelihood, *definition.prior_statements):
+            numeric = statement is definition.log_prior or (
+                statement is definition.likelihood and not definition.takes_data
+            )
+            kind = Vectorized if numeric else DistributionFunction
+            self._functions[statement] = kind(statement.function, statement.title)
+
+        self.parameters: dict[str, Parameter] = {}
+        self.probe: dict[str, Array] = {}
+        self.probed_likelihoods: list[Sources] = []
+        self._probed = self._run_probe(validate=True)
+
+    @property
+    def vectorized(self) -> bool:
+        """Whether every function has so far taken the hidden axis."""
+        return all(function.vectorized for function in self._functions.values())
+
+    @property
+    def proper(self) -> bool:
+        """Whether the prior is known to integrate to one."""
+        priors_proper = all(parameter.proper for parameter in self.parameters.values())
+        return priors_proper and self.definition.log_prior is None
+
+    @property
+    def n_observations(self) -> int:
+        """How many numbers one data set holds."""
+        return sum(x.size for experiment in self.experiments for x in experiment.data.values())
+
+    @property
+    def has_data(self) -> bool:
+        return self.n_observations > 0 or not self.definition.takes_data
+
+    @cached_property
+    def data_fingerprint(self) -> bytes:
+        return digest([[x.raw for x in e.data.values()] for e in self.experiments])
+
+    @cached_property
+    def fingerprint(self) -> bytes:
+        """The identity of the problem, including any data hidden in a closure."""
+        return digest(_identify(self._probed), self.data_fingerprint)
+
+    def prior(
+        self, name: str, values: Values, sets: Any = None, *, check: bool = False
+    ) -> Distribution:
+        """The prior of one parameter, given `values` for those that it depends on."""
+        prior = self.priors[name]
+        if isinstance(prior, Statement):
+            return self._call(prior, self.known, values, sets, check)[SOLE_SOURCE]
+        return prior if prior._frame is PLAIN else prior._map(lambda x: self.select(x, sets))
+
+    def log_term(self, values: Values, sets: Any = None, *, check: bool = False) -> Array:
+        """The model's extra `log_prior` term, or zero."""
+        if self.definition.log_prior is None:
+            return np.zeros((1, 1))
+        return self._number(self.definition.log_prior, self.known, values, sets, check)
+
+    def likelihood(
+        self, design: Design, values: Values, sets: Any = None, *, check: bool = False
+    ) -> Sources:
+        """The distribution of the data from each source."""
+        return self._call(self.definition.likelihood, design.known, values, sets, check)
+
+    def log_likelihood(self, values: Values, sets: Any = None, *, check: bool = False) -> Array:
+        """The total over all data, shaped `(sets or 1, samples or 1)`; NaN where arithmetic fails."""
+        terms = []
+        with np.errstate(all="ignore"):
+            for experiment in self.experiments:
+                if not self.definition.takes_data:
+                    statement = self.definition.likelihood
+                    terms.append(self._number(statement, experiment.known, values, sets, check))
+                    continue
+                sources = self.likelihood(experiment, values, sets, check=check)
+                for source, data in experiment.data.items():
+                    if data.size:
+                        terms.append(
+                            sources[source]._total_log_density(self.select(data, sets).raw)
+                        )
+            return sum(terms[1:], terms[0]) if terms else np.zeros((1, 1))
+
+    def arguments(
+        self, statement: Statement, known: Mapping[str, Hidden], values: Values, sets: Any = None
+    ) -> dict[str, Any]:
+        """What one of the model's functions is called with."""
+        arguments = {}
+        for name in statement.names:
+            if name in values:
+                arguments[name] = self._as_argument(name, values[name])
+            elif name in known:
+                value = known[name]
+                plain = value.frame.sets is None
+                arguments[name] = value.raw[..., 0, 0][()] if plain else self.select(value, sets)
+        return arguments
+
+    def select(self, value: Hidden, sets: Any = None) -> Hidden:
+        """Data or a known value for some of the data sets, as the model's functions see it."""
+        if (labels := value.frame.sets) is None:
+            return value
+        if sets is None:
+            return KnownFrame(labels).wrap(value.raw)
+        return value.take_sets(sets, KnownFrame(labels.take(sets)))
+
+    def at(self, position: int) -> "Problem":
+        """The problem of one data set."""
+
+        def cut(values: Mapping[str, Hidden]) -> dict[str, Hidden]:
+            return {name: x.take_sets([position], PLAIN) for name, x in values.items()}
+
+        experiments = [Experiment.of(cut(e.known), cut(e.data)) for e in self.experiments]
+        chosen = position if self.position is None else self.position
+        return Problem(self.definition, cut(self.known), experiments, position=chosen)
+
+    def require_unchanged(self) -> None:
+        """Refuse to go on if the model's functions no longer give what they gave."""
+        try:
+            unchanged = _identify(self._run_probe(validate=False)) == _identify(self._probed)
+        except InputError:
+            unchanged = False
+        if not unchanged:
+            raise InputError(
+                "The model's functions have changed since the fit: an array or variable that they "
+                "use from outside was edited. Pass it as a known value, which is copied, and refit."
+            )
+
+    def _cut(self, prior: Distribution | Statement) -> Distribution | Statement:
+        if self.position is None or isinstance(prior, Statement):
+            return prior
+        return prior._map(lambda x: x.take_sets([self.position], PLAIN))
+
+    def _as_argument(self, name: str, value: Array | Hidden) -> Hidden:
+        if isinstance(value, Hidden):
+            return value
+        if self.parameters[name].integer and value.dtype.kind == "f":
+            value = np.fmin(np.fmax(value, -(2.0**53)), 2.0**53).astype(np.int64)
+        return BATCH.wrap(value)
+
+    def _call(
+        self,
+        statement: Statement,
+        known: Mapping[str, Hidden],
+        values: Values,
+        sets: Any,
+        check: bool,
+    ) -> Any:
+        arguments = self.arguments(statement, known, values, sets)
+        return self._functions[statement](arguments, check=check)
+
+    def _number(
+        self,
+        statement: Statement,
+        known: Mapping[str, Hidden],
+        values: Values,
+        sets: Any,
+        check: bool,
+    ) -> Array:
+        result = self._call(statement, known, values, sets, check)
+        if result.size != 1:
+            raise InputError(
+                f"{statement.title} must return one number, not an array of shape {result.shape}. "
+                "Add up its terms with .sum()."
+            )
+        return np.asarray(result.raw, dtype=float).reshape(result.raw.shape[-2:])
+
+    def _run_probe(self, *, validate: bool) -> list[Any]:
+        results: list[Any] = []
+        # A bare log density may be -inf nearly everywhere, so it gets more points, spread wider.
+        count, spread = (2, 1.0) if self.definition.takes_data else (16, 3.0)
+        for number, name in enumerate(self.priors):
+            results.append(prior := self.prior(name, self.probe))
+            if validate:
+                integer = isinstance(prior._support, Integers)
+                self.parameters[name] = Parameter(
+                    prior.shape, prior._free_shape, integer, prior.proper
+                )
+                self.probe[name] = _probe_values(prior, number, count, spread)
+        results.append(self.log_term(self.probe))
+        if not self.definition.takes_data:
+            return [*results, self.log_likelihood(self.probe)]
+        for experiment in self.experiments:
+            sources = self.likelihood(experiment, self.probe, check=validate)
+            if validate:
+                require_sources(experiment.data, sources, complete=len(self.experiments) == 1)
+                self.probed_likelihoods.append(sources)
+            for source, data in experiment.data.items():
+                results.append(sources[source])
+                if validate and data.size:
+                    with np.errstate(all="ignore"):
+                        require_possible(data, sources[source], source)
+        return results
+
+
+def _probe_values(prior: Distribution, number: int, count: int, spread: float) -> Array:
+    """Irregular values inside the support, so that no two elements or parameters coincide."""
+    shape = (*prior._free_shape, 1, count)
+    require_memory(prod(shape), f"A parameter of shape {prior.shape}", "Make it smaller")
+    z = spread * np.sin(1 + 0.7 * number + 2.4 * np.arange(prod(shape))).reshape(shape)
+    with np.errstate(all="ignore"):
+        values = prior._from_free(z)[0]
+    return expand(values, (*prior.shape, values.shape[-2], count))
+
+
+def _identify(results: list[Any]) -> bytes:
+    return digest([x._fingerprint() if isinstance(x, Distribution) else x for x in results])

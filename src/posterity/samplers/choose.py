@@ -1,0 +1,50 @@
+"""Choosing the sampler: the most exact one that the model's structure allows."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import fields
+from math import prod
+from typing import Any
+
+from posterity.core.errors import InputError, NotConjugateError, suggest
+from posterity.core.inputs import as_count
+from posterity.core.streams import Stream
+from posterity.problem import Problem
+from posterity.samplers import collapsed, conjugate, metropolis
+from posterity.samplers.prior import PriorSolution
+from posterity.samplers.solution import Options, Solution
+
+SAMPLERS = {"exact": conjugate, "collapsed": collapsed, "metropolis": metropolis}
+OPTIONS = frozenset({"method", "strict", *(field.name for field in fields(Options))})
+
+_COUNTS = {"draws": 4, "chains": 1, "warmup": 0, "thin": 1, "budget": 1}  # with their minimums
+_LARGE_LAYER = 1000
+
+
+def read_options(problem: Problem, options: Mapping[str, Any]) -> Options:
+    given = {name: value for name, value in options.items() if name not in ("method", "strict")}
+    for name, minimum in _COUNTS.items():
+        if given.get(name) is not None:
+            given[name] = as_count(given[name], name, minimum)
+    large = any(prod(p.shape) >= _LARGE_LAYER for p in problem.parameters.values())
+    draws = given.pop("draws", None) or (4_000 if large or problem.sets else 20_000)
+    chains = given.get("chains") or 4
+    return Options(draws + -draws % chains, **given)
+
+
+def solve(problem: Problem, method: str, options: Options, stream: Stream) -> Solution:
+    if method not in ("auto", *SAMPLERS):
+        raise InputError(f"There is no method {method!r}. {suggest(method, ['auto', *SAMPLERS])}")
+    if method == "auto" and options.proposal is not None:
+        method = "metropolis"
+    if method in ("auto", "exact") and not problem.has_data and not problem.definition.log_prior:
+        if problem.proper:
+            with suppress(NotConjugateError):  # a conjugate prior has a closed-form predictive too
+                return conjugate.solve(problem, options, stream)
+        return PriorSolution(problem, options, stream)
+    if method == "auto":
+        for sampler in (conjugate, collapsed):
+            with suppress(NotConjugateError):
+                return sampler.solve(problem, options, stream)
+        method = "metropolis"
+    return SAMPLERS[method].solve(problem, options, stream)

@@ -1,0 +1,54 @@
+"""Before any data: each parameter is drawn from its prior, given those drawn before it."""
+
+from functools import cached_property
+from math import prod
+
+import numpy as np
+
+from posterity.core.errors import InputError
+from posterity.core.limits import require_memory
+from posterity.core.linked import Array
+from posterity.core.streams import Stream
+from posterity.distributions import Distribution
+from posterity.problem import Problem
+from posterity.problem.simulation import sample
+from posterity.samplers.solution import Options, Solution
+
+
+class PriorSolution(Solution):
+    method = "exact"
+
+    def __init__(self, problem: Problem, options: Options, stream: Stream) -> None:
+        self._problem, self._stream = problem, stream
+        self.draws, self.chains = options.draws, options.chains or 4
+
+    def values(self, name: str) -> Array:
+        return self._values[name]
+
+    def evidence(self) -> tuple[Array, Array]:
+        return np.zeros(self._problem.n_sets), np.zeros(self._problem.n_sets)
+
+    def marginal(self, name: str) -> Distribution | None:
+        prior = self._problem.priors[name]
+        if not isinstance(prior, Distribution):
+            return None
+        return prior._map(lambda x: self._problem.frame.wrap(x.raw))
+
+    @cached_property
+    def _values(self) -> dict[str, Array]:
+        problem = self._problem
+        problem.require_unchanged()
+        hidden = (problem.n_sets, self.draws)
+        values: dict[str, Array] = {}
+        for name, parameter in problem.parameters.items():
+            if not parameter.proper:
+                raise InputError(
+                    f"The prior of {name} is improper, so it has no draws before data."
+                )
+            require_memory(prod(parameter.shape) * prod(hidden), f"The draws of {name}")
+            prior = problem.prior(name, values, check=True)
+            with np.errstate(all="ignore"):
+                values[name] = sample(
+                    prior, prior.shape, hidden, self._stream.child(name).generator()
+                )
+        return values

@@ -1,0 +1,88 @@
+"""Predictions and updates for new rows are right, or refused."""
+
+import numpy as np
+import pytest
+
+import posterity as po
+
+X, Y = np.array([1.0, 2, 3, 6]), np.array([2.1, 3.9, 6.2, 11.8])
+NEW = np.array([10.0, 11, 12, 13])
+CALLS = pytest.mark.parametrize(
+    "call",
+    [
+        lambda post, **known: post.simulate(**known),
+        lambda post, **known: post.predictive(**known),
+        lambda post, **known: post.update(2 * NEW, **known),
+    ],
+)
+
+
+def fitted(likelihood, **known):
+    return po.Model(likelihood, a=po.Normal(0, 100), b=po.Normal(0, 100)).fit(Y, rng=1, **known)
+
+
+@CALLS
+@pytest.mark.parametrize(
+    "covariate",
+    [
+        lambda x: x - x.mean(),
+        lambda x: x / x.max(),
+        lambda x: x - x[0],
+        np.cumsum,
+        lambda x: x / len(x),
+    ],
+)
+def test_rows_that_depend_on_each_other_are_refused(call, covariate):
+    post = fitted(lambda a, b, x: po.Normal(a + b * covariate(x), 1), x=X)
+    assert post.simulate().shape == post.simulate(x=X).shape == (4,)
+    with pytest.raises(ValueError, match=r"x - x\.mean\(\)"):
+        call(post, x=NEW)
+
+
+def test_one_new_row_is_not_centred_on_itself():
+    post = fitted(lambda a, b, x: po.Normal(a + b * (x - x.mean()), 1), x=X)
+    for x in (10.0, [10.0]):
+        with pytest.raises(ValueError, match=r"x - x\.mean\(\)"):
+            post.simulate(x=x)
+
+
+def test_centring_is_caught_when_the_number_of_rows_is_fixed():
+    offset = np.zeros(4)
+    post = fitted(lambda a, b, x: po.Normal(offset + a + b * (x - x.mean()), 1), x=X)
+    with pytest.raises(ValueError, match=r"x - x\.mean\(\)"):
+        post.simulate(x=NEW)
+
+
+def test_centring_on_a_constant_predicts_as_least_squares_does():
+    post = fitted(lambda a, b, x: po.Normal(a + b * (x - 3), 1), x=X)
+    for x in (NEW, NEW[:2], 10.0):
+        y = post.simulate(x=x)
+        assert np.all(abs(y.mean() - np.polyval(np.polyfit(X, Y, 1), x)) < 4.5 * y.mcse())
+
+
+@CALLS
+def test_a_per_row_value_cannot_be_left_out(call):
+    post = fitted(lambda a, b, x, sd: po.Normal(a + b * x, sd), x=X, sd=[1, 1, 2, 2])
+    with pytest.raises(TypeError, match="Pass sd="):
+        call(post, x=NEW)
+
+
+def test_an_update_needs_its_own_rows():
+    with pytest.raises(TypeError, match="Pass x="):
+        fitted(lambda a, b, x: po.Normal(a + b * x, 1), x=X).update(Y)
+
+
+@CALLS
+def test_an_edited_capture_is_refused(call):
+    x = X.copy()
+    post = fitted(lambda a, b: po.Normal(a + b * x, 1))
+    x[2] += 1
+    with pytest.raises(ValueError, match="edited"):
+        call(post)
+
+
+def test_an_edited_capture_leaves_the_draws_as_they_were():
+    exposure = np.array([2.0])
+    post = po.Model(lambda nu: po.Poisson(exposure * nu), nu=po.Gamma(1, rate=0.2)).fit([5], rng=1)
+    exposure[0] = 50
+    assert abs(post["nu"].mean() - 6 / 2.2) < 4.5 * post["nu"].mcse()
