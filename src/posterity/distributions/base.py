@@ -13,8 +13,9 @@ from posterity.core.limits import require_memory
 from posterity.core.linked import Array, merge
 from posterity.core.streams import Seed, Stream
 from posterity.distributions.drawing import draw
-from posterity.distributions.hooks import Hooks, whole
+from posterity.distributions.hooks import Hooks
 from posterity.distributions.numerics.sums import total
+from posterity.distributions.numerics.variates import whole
 from posterity.distributions.structure import Shape
 from posterity.distributions.support import Integers, Reals
 from posterity.summaries.draws import Draws, DrawsFrame

@@ -18,6 +18,7 @@ from posterity.core.hidden import broadcast_shapes
 from posterity.core.linked import Array
 from posterity.distributions import generic
 from posterity.distributions.numerics.sums import total
+from posterity.distributions.numerics.variates import whole
 from posterity.distributions.structure import Shape, Structure
 from posterity.distributions.support import Integers, Reals, Support
 
@@ -27,7 +28,6 @@ class Hooks(Structure):
 
     discrete: bool = False
     proper: bool = True
-    _unimodal: bool = False  # true if the density never falls and then rises; allows short cuts
 
     # What every family writes.
 
@@ -107,6 +107,15 @@ class Hooks(Structure):
         raise InputTypeError(f"scipy.stats has no counterpart of {type(self).__name__}.")
 
     # Guides for the numerical defaults.
+
+    @property
+    def _unimodal(self) -> bool:
+        """True if the density never falls and then rises, which allows short cuts."""
+        return False
+
+    def _rough_quantile(self, p: Array, upper: bool) -> Array:
+        """Where the search for a quantile starts."""
+        return self._range.from_free(np.zeros((1, 1)))[0]
 
     def _landmarks(self) -> Array:
         """Points near every feature of the density, in any order along a new first axis."""
@@ -195,9 +204,3 @@ class Hooks(Structure):
     def _sample_free(self, rng: "np.random.Generator", hidden: Shape) -> Array:
         """Random unconstrained coordinates; merely dispersed ones for an improper distribution."""
         return self._to_free(self._sample(rng, (*self._batch_shape, *hidden)), rng)
-
-
-def whole(values: Array) -> Array:
-    """Whole numbers as integers, unless some are NaN, infinite or too large."""
-    values = np.asarray(values)
-    return values.astype(np.int64) if (np.abs(values) < 2.0**63).all() else values

@@ -41,7 +41,9 @@ def deviance(k: Any, mean: Any, excess: Any = None) -> Array:
     excess = mean - k if excess is None else excess
     ratio = excess / k
     far = times(k, np.log(k) - np.log(mean)) + excess
-    series = ratio * ratio * (1 / 2 - ratio * (1 / 3 - ratio * (1 / 4 - ratio * (1 / 5 - ratio / 6))))
+    series = (
+        ratio * ratio * (1 / 2 - ratio * (1 / 3 - ratio * (1 / 4 - ratio * (1 / 5 - ratio / 6))))
+    )
     near = k * np.where(np.abs(ratio) < 1e-3, series, ratio - np.log1p(ratio))
     result = np.where((ratio > -0.9) & (ratio < 1e300), near, far)
     return np.where(k == 0, mean, np.where(excess == np.inf, np.inf, result))

@@ -56,7 +56,9 @@ def first_whole(reached: Callable[[Array], Array], low: Any, high: Any, guess: A
     for turn in range(200):
         ok = reached(x)
         fails, holds = np.where(ok, fails, x), np.where(ok, x, holds)
-        halved = np.floor(np.where(holds - fails < 2**53, fails / 2 + holds / 2, _middle(fails, holds)))
+        halved = np.floor(
+            np.where(holds - fails < 2**53, fails / 2 + holds / 2, _middle(fails, holds))
+        )
         middle = np.maximum(halved, fails + 1)
         if (done := ~((middle > fails) & (middle < holds))).all():
             break

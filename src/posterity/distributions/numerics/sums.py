@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from posterity.core.linked import Array
-from posterity.distributions.numerics.elementary import times
+from posterity.distributions.numerics.elementary import softplus, times
 
 Shape = tuple[int, ...]
+
+_SAFE = 1e-100  # scales beyond this could overflow or underflow when squared
 
 
 def total(term: Any, shape: Shape) -> Array:
@@ -48,7 +50,12 @@ def squares_total(values: Array, scale: Array, shape: Shape) -> Array:
     return _product_total(values, values, shape)
 
 
-_SAFE = 1e-100  # scales beyond this could overflow or underflow when squared
+def softplus_total(weight: Array, x: Array, shape: Shape) -> Array:
+    """`total(weight * log(1 + exp(x)))`."""
+    if x.size and x.max() < 700:
+        terms = np.exp(x)
+        return weighted_total(weight, np.log1p(terms, out=terms), shape)
+    return weighted_total(weight, softplus(x), shape)
 
 
 def _hidden(shared: Array) -> Array:

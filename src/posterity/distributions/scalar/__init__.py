@@ -1,0 +1,55 @@
+"""The named families of single numbers."""
+
+from posterity.distributions.scalar.beta import Beta, BetaPrime
+from posterity.distributions.scalar.bounded import DiscreteUniform, Uniform, VonMises
+from posterity.distributions.scalar.counts import (
+    Bernoulli,
+    Binomial,
+    Geometric,
+    NegativeBinomial,
+    Poisson,
+)
+from posterity.distributions.scalar.falling import (
+    Exponential,
+    HalfCauchy,
+    HalfNormal,
+    Lomax,
+    Pareto,
+    Weibull,
+)
+from posterity.distributions.scalar.gamma import Gamma, InverseGamma, ScaledInverseChiSquared
+from posterity.distributions.scalar.symmetric import Cauchy, Laplace, Logistic, Normal, StudentT
+from posterity.distributions.scalar.urns import BetaBinomial, BetaNegativeBinomial, Hypergeometric
+from posterity.distributions.scalar.warped import LogitNormal, LogNormal
+
+__all__ = [
+    "Bernoulli",
+    "Beta",
+    "BetaBinomial",
+    "BetaNegativeBinomial",
+    "BetaPrime",
+    "Binomial",
+    "Cauchy",
+    "DiscreteUniform",
+    "Exponential",
+    "Gamma",
+    "Geometric",
+    "HalfCauchy",
+    "HalfNormal",
+    "Hypergeometric",
+    "InverseGamma",
+    "Laplace",
+    "LogNormal",
+    "Logistic",
+    "LogitNormal",
+    "Lomax",
+    "NegativeBinomial",
+    "Normal",
+    "Pareto",
+    "Poisson",
+    "ScaledInverseChiSquared",
+    "StudentT",
+    "Uniform",
+    "VonMises",
+    "Weibull",
+]

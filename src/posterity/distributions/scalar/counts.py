@@ -1,0 +1,265 @@
+"""Counts of events, and of successes or failures in independent trials."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+
+from posterity.core.lazy import special
+from posterity.core.linked import Array, from_logit
+from posterity.distributions.domains import (
+    COUNT,
+    LIMIT,
+    NON_NEGATIVE,
+    NONZERO_PROBABILITY,
+    POSITIVE,
+    PROBABILITY,
+)
+from posterity.distributions.numerics.gamma import (
+    log_binomial,
+    log_choose,
+    log_gamma,
+    log_gamma_ratio,
+    log_poisson,
+)
+from posterity.distributions.numerics.incomplete import (
+    beta_tail,
+    gamma_tail,
+    log_beta_tail,
+    log_gamma_tail,
+)
+from posterity.distributions.numerics.sums import softplus_total, total, weighted_total
+from posterity.distributions.numerics.variates import (
+    binomial_variates,
+    gamma_variates,
+    poisson_variates,
+    whole,
+)
+from posterity.distributions.scalar.family import COUNTS, Scalar, cancels, one_of
+from posterity.distributions.structure import Shape
+from posterity.distributions.support import Integers
+
+
+class Count(Scalar):
+    """A family of whole numbers with formulas for its moments."""
+
+    discrete = True
+
+    def _rough_quantile(self, p: Array, upper: bool) -> Array:
+        reach = np.sqrt(self._var()) * special.ndtri(p)
+        return self._mean() + (-reach if upper else reach)
+
+
+class Poisson(Count):
+    """The Poisson distribution: P(k) = mean^k exp(-mean) / k!. The mean may be 0."""
+
+    domains: ClassVar = {"mean": NON_NEGATIVE}
+    _support = COUNTS
+
+    def __init__(self, mean: Any, *, size: Any = None) -> None:
+        super().__init__(mean=mean, size=size)
+
+    def _logpdf(self, x: Array) -> Array:
+        return log_poisson(x, self._mean())
+
+    def _summed_logpdf(self, x: Array) -> Array:
+        if cancels(x):
+            return super()._summed_logpdf(x)
+        mean, shape = self._mean(), self._summed_shape(x)
+        kernel = weighted_total(x, np.log(mean), shape) - total(mean, shape)
+        return kernel - total(log_gamma(x + 1), shape)
+
+    def _tail(self, x: Array, upper: bool) -> Array:
+        return gamma_tail(x + 1, self._mean(), not upper)
+
+    def _log_tail(self, x: Array, upper: bool) -> Array:
+        return log_gamma_tail(x + 1, self._mean(), not upper)
+
+    def _mean(self) -> Array:
+        return self._arrays[0]
+
+    _var = _mean
+
+    def _mode(self) -> Array:
+        return first_peak(self._mean())
+
+    def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
+        return poisson_variates(rng, self._mean(), shape)
+
+    def _scipy(self, stats: Any) -> Any:
+        return stats.poisson(*self._plain(self._mean()))
+
+
+class Trials(Count, ABC):
+    """A count in independent trials, whose last argument is `p` or `log_odds`."""
+
+    @property
+    def _chances(self) -> tuple[Array, Array]:
+        """p and 1 - p."""
+        given = self._arrays[-1]
+        if "p" in self._arguments:
+            return given, 1 - given
+        return from_logit(np.asarray(given)), from_logit(-np.asarray(given))
+
+    @abstractmethod
+    def _cdf_as_beta(self, x: Array) -> tuple[Array, Array, Array, Array]:
+        """The arguments of the `beta_tail` that equals P(X <= x)."""
+
+    def _as_beta(self, x: Array, upper: bool) -> tuple[Array, Array, Array, Array]:
+        a, b, share, rest = self._cdf_as_beta(x)
+        return (b, a, rest, share) if upper else (a, b, share, rest)
+
+    def _tail(self, x: Array, upper: bool) -> Array:
+        return beta_tail(*self._as_beta(x, upper))
+
+    def _log_tail(self, x: Array, upper: bool) -> Array:
+        return log_beta_tail(*self._as_beta(x, upper))
+
+    def _summed_chances(self, successes: Array, failures: Array, shape: Shape) -> Array:
+        """The total of successes log p + failures log(1 - p)."""
+        given = self._arrays[-1]
+        if "p" not in self._arguments:
+            log_odds = np.asarray(given)
+            linear = weighted_total(successes, log_odds, shape)
+            summed = linear - softplus_total(successes + failures, log_odds, shape)
+            if not np.isnan(summed).any():  # else some log-odds are infinite
+                return summed
+            given = from_logit(log_odds)
+        rising = weighted_total(successes, np.log(given), shape)
+        return rising + weighted_total(failures, np.log1p(-given), shape)
+
+
+class Successes(Trials):
+    """The number of successes in a fixed number of trials."""
+
+    domains: ClassVar = {"n": COUNT, "p": PROBABILITY, "log_odds": LIMIT}
+
+    @property
+    def _n(self) -> Array:
+        return self._arrays[0] if "n" in self._arguments else np.ones((1, 1))
+
+    @property
+    def _canonical(self) -> dict[str, Array]:
+        with np.errstate(all="ignore"):
+            return dict(zip("npq", (self._n, *self._chances), strict=True))
+
+    @property
+    def _support(self) -> Integers:
+        return Integers(0, self._n)
+
+    def _logpdf(self, x: Array) -> Array:
+        return log_binomial(x, self._n - x, *self._chances)
+
+    def _summed_logpdf(self, x: Array) -> Array:
+        n, shape = self._n, self._summed_shape(x)
+        if cancels(n):
+            return super()._summed_logpdf(x)
+        summed = self._summed_chances(x, n - x, shape)
+        return summed + total(log_choose(n, x), shape) if "n" in self._arguments else summed
+
+    def _cdf_as_beta(self, x: Array) -> tuple[Array, Array, Array, Array]:
+        p, q = self._chances
+        return self._n - x, x + 1, q, p
+
+    def _mean(self) -> Array:
+        return self._n * self._chances[0]
+
+    def _var(self) -> Array:
+        return self._mean() * self._chances[1]
+
+    def _mode(self) -> Array:
+        return first_peak((self._n + 1) * self._chances[0])
+
+    def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
+        return binomial_variates(rng, self._n, *self._chances, shape)
+
+
+class Bernoulli(Successes):
+    """1 with probability `p`, else 0. Give `p`, or `log_odds` = log(p / (1 - p))."""
+
+    def __init__(self, p: Any = None, *, log_odds: Any = None, size: Any = None) -> None:
+        super().__init__(**one_of(self, (), p=p, log_odds=log_odds), size=size)
+
+    def _scipy(self, stats: Any) -> Any:
+        return stats.bernoulli(*self._plain(self._chances[0]))
+
+
+class Binomial(Successes):
+    """Successes in `n` trials: P(k) = C(n, k) p^k (1 - p)^(n - k).
+
+    Give `p`, or `log_odds` = log(p / (1 - p)).
+    """
+
+    def __init__(self, n: Any, p: Any = None, *, log_odds: Any = None, size: Any = None) -> None:
+        super().__init__(n=n, **one_of(self, (), p=p, log_odds=log_odds), size=size)
+
+    def _scipy(self, stats: Any) -> Any:
+        return stats.binom(*self._plain(whole(self._n), self._chances[0]))
+
+
+class Failures(Trials):
+    """The number of failures before a fixed number of successes."""
+
+    domains: ClassVar = {"r": POSITIVE, "p": NONZERO_PROBABILITY}
+    _support = COUNTS
+
+    @property
+    def _r(self) -> Array:
+        return np.asarray(self._arrays[0]) if "r" in self._arguments else np.ones((1, 1))
+
+    def _logpdf(self, x: Array) -> Array:
+        return log_binomial(self._r, x, *self._chances) - np.log1p(x / self._r)
+
+    def _summed_logpdf(self, x: Array) -> Array:
+        r, shape = self._r, self._summed_shape(x)
+        if cancels(x):
+            return super()._summed_logpdf(x)
+        ways = total(log_gamma_ratio(r, x), shape) - total(log_gamma(x + 1), shape)
+        return self._summed_chances(r, x, shape) + ways
+
+    def _cdf_as_beta(self, x: Array) -> tuple[Array, Array, Array, Array]:
+        return self._r, x + 1, *self._chances
+
+    @property
+    def _odds_against(self) -> Array:
+        p, q = self._chances
+        return q / p
+
+    def _mean(self) -> Array:
+        return self._r * self._odds_against
+
+    def _var(self) -> Array:
+        return self._mean() / self._chances[0]
+
+    def _mode(self) -> Array:
+        return first_peak((self._r - 1) * self._odds_against)
+
+    def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
+        return poisson_variates(
+            rng, gamma_variates(rng, self._r, shape) * self._odds_against, shape
+        )
+
+    def _scipy(self, stats: Any) -> Any:
+        return stats.nbinom(*self._plain(self._r, self._chances[0]))
+
+
+class NegativeBinomial(Failures):
+    """Failures before the `r`th success: P(k) = Γ(r + k) / (Γ(r) k!) p^r (1 - p)^k.
+
+    `r` may be any positive number. The mean is r (1 - p) / p.
+    """
+
+    def __init__(self, r: Any, p: Any, *, size: Any = None) -> None:
+        super().__init__(r=r, p=p, size=size)
+
+
+class Geometric(Failures):
+    """Failures before the first success: P(k) = p (1 - p)^k, for k from 0."""
+
+    def __init__(self, p: Any, *, size: Any = None) -> None:
+        super().__init__(p=p, size=size)
+
+
+def first_peak(threshold: Array) -> Array:
+    """The mode of a mass that rises into every k below `threshold`."""
+    return np.maximum(np.ceil(np.asarray(threshold)) - 1, 0)

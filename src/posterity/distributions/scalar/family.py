@@ -1,0 +1,72 @@
+"""What the named families of single numbers share."""
+
+from typing import Any
+
+import numpy as np
+
+from posterity.core.errors import InputTypeError
+from posterity.core.hidden import expand
+from posterity.core.linked import Array
+from posterity.distributions.base import Distribution
+from posterity.distributions.domains import keep_valid
+from posterity.distributions.support import Integers, Reals
+
+REAL_LINE = Reals()
+FROM_ZERO = Reals(0)
+ABOVE_ZERO = Reals(0, open=True)
+UNIT_INTERVAL = Reals(0, 1, open=True)
+COUNTS = Integers(0)
+
+
+class Scalar(Distribution):
+    """A family that may also write `_tail`, so that its plain tails are not rounded through logs."""
+
+    @property
+    def _unimodal(self) -> bool:
+        return True
+
+    def _tail(self, x: Array, upper: bool) -> Array:
+        return np.exp(self._log_tail(x, upper))
+
+    def _cdf(self, x: Array) -> Array:
+        return self._anywhere(self._tail, x, False, 0.0, 1.0)
+
+    def _sf(self, x: Array) -> Array:
+        return self._anywhere(self._tail, x, True, 1.0, 0.0)
+
+    def _log_of_tail(self, x: Array, upper: bool) -> Array:
+        """`_log_tail` for a family whose `_tail` does not underflow."""
+        tail = self._tail(x, upper)
+        return np.where(tail < 0.5, np.log(tail), np.log1p(-self._tail(x, not upper)))
+
+    def _restrict(self, name: str, ok: Array, complaint: str) -> None:
+        """Check a rule that ties the argument `name` to the others."""
+        if not ok.all():
+            value = self._frame.wrap(self._arguments[name].raw)
+            label = f"{type(self).__name__}'s {name}"
+            self._arguments[name] = keep_valid(ok, value, label, complaint)
+
+    def _plain(self, *raws: Array) -> list[Any]:
+        """Raw parameters as the numbers or arrays that SciPy takes."""
+        return [self._frame.result(expand(x, (*self.shape, *x.shape[-2:]))) for x in raws]
+
+
+def one_of(family: object, unnamed: tuple[Any, ...], **alternatives: Any) -> dict[str, Any]:
+    """The one alternative that was given, by its name."""
+    given = {name: value for name, value in alternatives.items() if value is not None}
+    if len(given) == 1 and not unnamed:
+        return given
+    name, choices = type(family).__name__, " or ".join(f"{key}=" for key in alternatives)
+    if unnamed:
+        raise InputTypeError(
+            f"{name} cannot tell what {unnamed[0]!r:.40} means, because conventions differ. "
+            f"Name it: {choices}."
+        )
+    if given:
+        raise InputTypeError(f"{name} was given {' and '.join(given)}. Give only one of them.")
+    raise InputTypeError(f"{name} needs {choices}.")
+
+
+def cancels(size: Array) -> bool:
+    """Whether counts or shapes are so large that a sum of plain log densities errs past 1e-8."""
+    return bool((size > 1e6).any())

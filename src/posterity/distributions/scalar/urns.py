@@ -1,0 +1,150 @@
+"""Counts from dependent trials. Their tails have no closed form, and are summed."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from posterity.core.linked import Array
+from posterity.distributions.domains import COUNT, POSITIVE
+from posterity.distributions.numerics.gamma import log_beta_binomial, log_hypergeometric
+from posterity.distributions.numerics.variates import (
+    beta_variates,
+    binomial_variates,
+    gamma_variates,
+    poisson_variates,
+    whole,
+)
+from posterity.distributions.scalar.counts import Count, first_peak
+from posterity.distributions.scalar.family import COUNTS
+from posterity.distributions.structure import Shape
+from posterity.distributions.support import Integers
+
+
+class BetaBinomial(Count):
+    """A Binomial(n, p) whose p is Beta(a, b): P(k) = C(n, k) B(a + k, b + n - k) / B(a, b)."""
+
+    domains: ClassVar = {"n": COUNT, "a": POSITIVE, "b": POSITIVE}
+
+    def __init__(self, n: Any, a: Any, b: Any, *, size: Any = None) -> None:
+        super().__init__(n=n, a=a, b=b, size=size)
+
+    @property
+    def _support(self) -> Integers:
+        return Integers(0, self._arrays[0])
+
+    @property
+    def _unimodal(self) -> bool:
+        return not (self._arrays[1] + self._arrays[2] < 2).any()
+
+    def _logpdf(self, x: Array) -> Array:
+        n, a, b = map(np.asarray, self._arrays)
+        return log_beta_binomial(x, n - x, a, b)
+
+    def _mean(self) -> Array:
+        n, a, b = self._arrays
+        return n * a / (a + b)
+
+    def _var(self) -> Array:
+        n, a, b = self._arrays
+        return self._mean() * b / (a + b) * (a + b + n) / (a + b + 1)
+
+    def _mode(self) -> Array:
+        n, a, b = self._arrays
+        peak = np.minimum(first_peak((n + 1) * (a - 1) / (a + b - 2)), n)
+        at_end = np.where((a == 1) & (b == 1), n // 2, n * (a > b))
+        return np.where(a + b <= 2, at_end, peak)
+
+    def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
+        n, a, b = map(np.asarray, self._arrays)
+        p = beta_variates(rng, a, b, shape)
+        return binomial_variates(rng, n, p, 1 - p, shape)
+
+    def _scipy(self, stats: Any) -> Any:
+        n, a, b = self._arrays
+        return stats.betabinom(*self._plain(whole(n), a, b))
+
+
+class BetaNegativeBinomial(Count):
+    """A NegativeBinomial(r, p) whose p is Beta(a, b).
+
+    P(k) = Γ(r + k) / (Γ(r) k!) B(a + r, b + k) / B(a, b). The mean is infinite for a <= 1, and the
+    variance for a <= 2.
+    """
+
+    domains: ClassVar = {"r": POSITIVE, "a": POSITIVE, "b": POSITIVE}
+    _support = COUNTS
+
+    def __init__(self, r: Any, a: Any, b: Any, *, size: Any = None) -> None:
+        super().__init__(r=r, a=a, b=b, size=size)
+
+    def _logpdf(self, x: Array) -> Array:
+        r, a, b = map(np.asarray, self._arrays)
+        return log_beta_binomial(r, x, a, b) - np.log1p(x / r)
+
+    def _mean(self) -> Array:
+        r, a, b = self._arrays
+        return r * b / np.maximum(a - 1, 0)
+
+    def _var(self) -> Array:
+        r, a, b = self._arrays
+        return np.where(
+            a <= 2, np.inf, self._mean() * (r + a - 1) * (b + a - 1) / (a - 1) / (a - 2)
+        )
+
+    def _mode(self) -> Array:
+        r, a, b = self._arrays
+        return first_peak((r - 1) * (b - 1) / (a + 1))
+
+    def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
+        r, a, b = (np.log(gamma_variates(rng, np.asarray(x), shape)) for x in self._arrays)
+        return poisson_variates(rng, np.exp(r + b - a), shape)
+
+    def _scipy(self, stats: Any) -> Any:
+        r = self._arrays[0]
+        if (r % 1).any():  # SciPy's takes only whole r
+            return super()._scipy(stats)
+        return stats.betanbinom(*self._plain(whole(r), *self._arrays[1:]))
+
+
+class Hypergeometric(Count):
+    """Successes among `n` items drawn without replacement from `total`, which hold `successes`.
+
+    P(k) = C(successes, k) C(total - successes, n - k) / C(total, n).
+    """
+
+    domains: ClassVar = {"total": COUNT, "successes": COUNT, "n": COUNT}
+
+    def __init__(self, total: Any, successes: Any, n: Any, *, size: Any = None) -> None:
+        super().__init__(total=total, successes=successes, n=n, size=size)
+        for name in ("successes", "n"):
+            self._restrict(name, self._arguments[name].raw <= self._arrays[0], "exceeds total")
+
+    @property
+    def _support(self) -> Integers:
+        total, successes, n = self._arrays
+        return Integers(np.maximum(n + successes - total, 0), np.minimum(n, successes))
+
+    def _logpdf(self, x: Array) -> Array:
+        total, successes, n = self._arrays
+        return log_hypergeometric(x, n - x, successes - x, (total - successes - n) + x)
+
+    def _mean(self) -> Array:
+        total, successes, n = self._arrays
+        return n * successes / np.maximum(total, 1)
+
+    def _var(self) -> Array:
+        total, successes, n = self._arrays
+        return self._mean() * (total - successes) * (total - n) / np.maximum(total * (total - 1), 1)
+
+    def _mode(self) -> Array:
+        total, successes, n = self._arrays
+        return first_peak((n + 1) * (successes + 1) / (total + 2))
+
+    def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
+        total, successes, n = self._arrays
+        if not (total + 0 * (successes + n) < 1e9).all():  # NumPy's limit
+            return super()._sample(rng, shape)
+        return rng.hypergeometric(whole(successes), whole(total - successes), whole(n), shape)
+
+    def _scipy(self, stats: Any) -> Any:
+        return stats.hypergeom(*self._plain(*map(whole, self._arrays)))
