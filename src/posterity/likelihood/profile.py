@@ -1,0 +1,196 @@
+"""The ends of a profile-likelihood interval.
+
+From each peak that is high enough, one element is moved outwards, and the rest are maximised
+again at every step, until the log likelihood has fallen by the drop. The interval reaches to the
+farthest of these ends.
+"""
+
+from abc import ABC, abstractmethod
+from math import prod
+
+import numpy as np
+
+from posterity.core.errors import InputError
+from posterity.core.linked import Array
+from posterity.distributions.multivariate.spaces import Simplex
+from posterity.distributions.support import Reals
+from posterity.likelihood.ascent import Peaks, ascend
+from posterity.likelihood.newton import Objective, rounding_unit
+from posterity.likelihood.search import continuous, highest
+from posterity.likelihood.surface import LINEAR_LIMIT, LOG_LIMIT, Surface
+from posterity.likelihood.sweep import along, whole_range
+
+
+def interval(surface: Surface, peaks: Peaks, name: str, drop: float) -> tuple[Array, Array]:
+    """The two ends for every element of a parameter, each shaped `(elements, sets)`."""
+    floor = highest(peaks).height - drop
+    peaks = peaks.take(np.flatnonzero(peaks.height >= floor[peaks.rows]))
+    firsts = np.flatnonzero(np.diff(peaks.rows, prepend=-1))
+    low = surface.reported(name, peaks.z, peaks.rows)
+    high, parameter = low.copy(), surface.problem.parameters[name]
+    if prod(parameter.free_shape) and not parameter.integer:
+        both = peaks.take(np.tile(np.arange(len(peaks.z)), 2))
+        side = np.repeat([-1.0, 1.0], len(peaks.z))
+        kind = _Coordinate if _has_own_coordinates(surface, name) else _Derived
+        for element in range(len(low)):
+            ends = _walk(kind(surface, name, element, both), side, floor[both.rows])
+            low[element], high[element] = np.split(ends, 2)
+    return np.minimum.reduceat(low, firsts, axis=1), np.maximum.reduceat(high, firsts, axis=1)
+
+
+def _has_own_coordinates(surface: Surface, name: str) -> bool:
+    """Whether each element is a rising function of one coordinate alone."""
+    support = surface.priors[name]._support
+    if not isinstance(support, Reals):
+        return np.isscalar(
+            support.from_free(np.zeros((*surface.priors[name]._free_shape, 1, 1)))[1]
+        )
+    return all(np.shape(end)[-1:] in ((), (1,)) for end in (support.low, support.high))
+
+
+class _Path(ABC):
+    """An element to be moved away from each of `peaks`, on a scale that ends at `limit`."""
+
+    start: Array
+    width: Array  # its rough standard error
+    limit: float
+
+    def __init__(self, surface: Surface, name: str, element: int, peaks: Peaks) -> None:
+        self.surface, self.name, self.element, self.peaks = surface, name, element, peaks
+
+    @abstractmethod
+    def climb(self, rows: Array, position: Array, z: Array) -> Peaks:
+        """The best points with the element at `position`, starting from `z`."""
+
+    @abstractmethod
+    def edges(self, side: Array) -> Array:
+        """The ends of the element's range."""
+
+    def at(self, z: Array) -> Array:
+        return self.surface.reported(self.name, z, self.peaks.rows)[self.element]
+
+
+class _Coordinate(_Path):
+    """An element that has a coordinate of its own, which is simply held."""
+
+    def __init__(self, surface: Surface, name: str, element: int, peaks: Peaks) -> None:
+        super().__init__(surface, name, element, peaks)
+        k = self._k = surface.slices[name].start + element
+        limit = self.limit = surface.limits[k]
+        self._f = Objective(surface, peaks.rows, surface.limits)
+        free = continuous(surface)
+        self._free = free[free != k]
+        # Turn the basis so that only its first column moves this coordinate.
+        turned = peaks.basis @ np.linalg.qr(peaks.basis[:, k, :, None], mode="complete").Q
+        self._basis, self._trend = turned[..., 1:], turned[..., 0] / turned[:, k, :1]
+        self._basis[:, k] = 0
+        start, width = peaks.z[:, k].copy(), np.abs(turned[:, k, 0])
+
+        # From an edge, skip the plateau on which nothing changes.
+        if (edge := np.flatnonzero(np.abs(start) >= limit)).size:
+            positions = -np.sign(start[edge]) * whole_range(limit)[:, None]
+            heights = along(self._f.take(edge), peaks.z[edge], k, positions)
+            last = np.maximum((heights < heights[0] - 1e-3).argmax(axis=0) - 1, 0)
+            start[edge], beyond = (positions[last + i, np.arange(edge.size)] for i in (0, 1))
+            width[edge] = np.abs(beyond - start[edge])
+        self.start, self.width = start, width
+
+    def edges(self, side: Array) -> Array:
+        z = self.peaks.z.copy()
+        z[:, self._k] = side * self.limit
+        return self.at(z)
+
+    def climb(self, rows: Array, position: Array, z: Array) -> Peaks:
+        f, k = self._f.take(rows), self._k
+        starts = f.clip(np.stack([z, z + (position - z[:, k])[:, None] * self._trend[rows]], 1))
+        starts[..., k] = position[:, None]
+        best = f(starts).argmax(axis=1) if len(self._free) else 0
+        return ascend(f, starts[np.arange(len(z)), best], self._basis[rows], self._free)
+
+
+class _Derived(_Path):
+    """An element that depends on several coordinates, such as a share or a covariance.
+
+    A penalty pulls it towards the position. Wherever it comes to rest, the point is the best one
+    with that value of the element, so it lies on the profile.
+    """
+
+    def __init__(self, surface: Surface, name: str, element: int, peaks: Peaks) -> None:
+        super().__init__(surface, name, element, peaks)
+        self._shares = isinstance(surface.priors[name]._support, Simplex)
+        moves = 0.01 * np.pad(peaks.basis.swapaxes(1, 2), ((0, 0), (1, 0), (0, 0)))
+        values = self._value(peaks.z[:, None] + moves, peaks.rows)
+        self.start = np.clip(values[:, 0], -30, 30) if self._shares else values[:, 0]
+        self.width = 100 * np.linalg.norm(values[:, 1:] - values[:, :1], axis=1) + 1e-100
+        self.limit = LOG_LIMIT if self._shares else LINEAR_LIMIT
+
+    def edges(self, side: Array) -> Array:
+        return (side + 1) / 2 if self._shares else side * np.inf
+
+    def climb(self, rows: Array, position: Array, z: Array) -> Peaks:
+        surface, sets = self.surface, self.peaks.rows[rows]
+        slack = 0.3 * self.width[rows]
+
+        def penalised(z: Array, i: Array) -> Array:
+            miss = (self._value(z, sets[i]) - position[i, None]) / slack[i, None]
+            return np.fmax(surface(z, sets[i]) - miss**2 / 2, -np.inf)
+
+        f = Objective(penalised, np.arange(len(rows)), surface.limits)
+        found = ascend(f, z, self.peaks.basis[rows], continuous(surface))
+        found.height[:] = surface(found.z[:, None], sets)[:, 0]
+        return found
+
+    def _value(self, z: Array, sets: Array) -> Array:
+        value = self.surface.value(self.name, z, sets)
+        if not self._shares:
+            return np.asarray(value[self.element])
+        logs = np.log(value)
+        return logs[self.element] - np.logaddexp.reduce(np.delete(logs, self.element, 0))
+
+
+def _walk(path: _Path, side: Array, floor: Array) -> Array:
+    """The values at which the profile, followed to one `side` of each peak, meets `floor`.
+
+    The root of twice the fall is nearly linear in the position, so secants find it in a few steps.
+    """
+    inner, width, limit = path.start.copy(), path.width, path.limit
+    top, z = path.peaks.height, path.peaks.z.copy()
+    goal = np.sqrt(2 * (top - floor))
+    tolerance = 1e-8 * rounding_unit(top)
+    outer, trial = np.full(len(z), np.nan), inner + side * goal * width
+    last, last_miss, earlier_miss = inner.copy(), -goal, np.full(len(z), np.inf)
+    settled, rows = np.ones(len(z), bool), np.arange(len(z))
+    for turn in range(200):
+        at = np.clip(trial[rows], -limit, limit)
+        found = path.climb(rows, at, z[rows])
+        miss = np.sqrt(2 * np.maximum(top[rows] - found.height, 0)) - goal[rows]
+        inside = miss <= tolerance[rows]
+        z[rows[inside]], inner[rows[inside]] = found.z[inside], at[inside]
+        outer[rows[~inside]] = at[~inside]
+        settled[rows[inside]] = found.settled[inside]
+
+        near, far, stride = inner[rows], outer[rows], at - last[rows]
+        secant, middle = at - miss * stride / (miss - last_miss[rows]), near / 2 + far / 2
+        # Until the floor is bracketed, the reach grows ever faster.
+        reach = np.maximum(np.abs(stride), width[rows]) * 2.0 ** min(turn**2 / 4 + 1, 60)
+        bound = np.where(np.isnan(far), near + side[rows] * reach, far)
+        sound = ((secant - near) * side[rows] > 0) & ((bound - secant) * side[rows] > 0)
+        sound &= np.abs(miss) < 0.5 * np.abs(earlier_miss[rows])
+        trial[rows] = np.where(sound, secant, np.where(np.isnan(far), bound, middle))
+        last[rows], earlier_miss[rows], last_miss[rows] = at, last_miss[rows], miss
+
+        met = np.abs(miss) <= tolerance[rows]
+        wall = (np.abs(far - near) <= 1e-12 * width[rows]) | (middle == near) | (middle == far)
+        rows = rows[~(met | wall | (inside & (at * side[rows] >= limit)))]
+        if not rows.size:
+            break
+    settled[rows] = False
+    unbounded = inner * side >= limit / 2
+    if not (settled | unbounded).all():
+        sets = path.surface.problem.sets
+        place = f" in {sets.name(path.peaks.rows[np.argmin(settled | unbounded)])}" if sets else ""
+        raise InputError(
+            f"The profile likelihood of {path.name}{place} could not be followed to the end of "
+            "its interval, as the other parameters have no clear maximum there. Use model.fit."
+        )
+    return np.where(unbounded, path.edges(side), path.at(z))

@@ -1,0 +1,87 @@
+"""What `Model.maximum_likelihood` returns."""
+
+from typing import Any
+
+import numpy as np
+
+from posterity.core.errors import InputError, UnknownNameError, suggest
+from posterity.core.inputs import as_probability
+from posterity.core.lazy import special
+from posterity.core.linked import Array
+from posterity.likelihood import profile
+from posterity.likelihood.ascent import Peaks
+from posterity.likelihood.search import find_peaks, highest
+from posterity.likelihood.surface import Surface
+from posterity.problem import Problem
+from posterity.summaries.intervals import Interval
+
+
+def maximize(problem: Problem) -> "MaximumLikelihood":
+    """Maximise the likelihood of every data set, within the priors' ranges."""
+    if not problem.has_data:
+        raise InputError("data is empty, so the likelihood is flat and has no maximum.")
+    with np.errstate(all="ignore"):
+        surface = Surface(problem)
+        return MaximumLikelihood(surface, find_peaks(surface))
+
+
+class _Estimates(dict[str, Any]):
+    def __missing__(self, name: str) -> Any:
+        raise UnknownNameError(f"There is no estimate of {name!r}. {suggest(name, self)}")
+
+
+class MaximumLikelihood:
+    """The peak of a likelihood, and intervals around it.
+
+    With `po.each`, every result has a first axis of data sets.
+
+    Attributes:
+        estimate: The maximum-likelihood estimate of each parameter, by name.
+        log_likelihood: The log likelihood there, with every constant.
+
+    Examples:
+        >>> model = po.Model(lambda nu: po.Poisson(2 * nu), nu=po.Flat(low=0))
+        >>> fit = model.maximum_likelihood(5)
+        >>> fit.estimate["nu"]
+        2.50000
+        >>> fit.interval("nu")
+        Interval(low=0.896503, high=5.37319)
+    """
+
+    def __init__(self, surface: Surface, peaks: Peaks) -> None:
+        self._surface, self._peaks = surface, peaks
+        best = highest(peaks)
+        self.estimate: dict[str, Any] = _Estimates(
+            (name, self._result(name, surface.reported(name, best.z, best.rows)))
+            for name in surface.problem.definition.names
+            if name in surface.slices
+        )
+        self.log_likelihood = surface.problem.frame.result(best.height[:, None])
+
+    def interval(self, name: str, prob: float = 0.95) -> Interval:
+        """The range of values whose log likelihood is within χ²₁(`prob`)/2 of the maximum.
+
+        Other parameters are maximised afresh at each value. An end is the edge of the parameter's
+        range, which may be infinite, where the likelihood never falls that far.
+        """
+        self.estimate[name]  # refuses an unknown name
+        drop = special.erfinv(as_probability(prob)) ** 2
+        self._surface.problem.require_unchanged()
+        with np.errstate(all="ignore"):
+            ends = profile.interval(self._surface, self._peaks, name, drop)
+        return Interval(*(self._result(name, end) for end in ends))
+
+    def __repr__(self) -> str:
+        with np.printoptions(precision=6, threshold=8):
+            lines = [
+                f"  {name} = {x:{'' if np.ndim(x) else '.6g'}}" for name, x in self.estimate.items()
+            ]
+        sets = self._surface.problem.sets
+        fact = f"{len(sets):,} data sets" if sets else f"log likelihood {self.log_likelihood:.6g}"
+        return "\n".join([f"Maximum likelihood ({fact})", *lines])
+
+    def _result(self, name: str, elements: Array) -> Any:
+        problem = self._surface.problem
+        parameter = problem.parameters[name]
+        raw = elements.reshape(*parameter.shape, problem.n_sets, 1)
+        return problem.frame.result(raw.astype(np.int64) if parameter.integer else raw)
