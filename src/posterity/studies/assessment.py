@@ -1,0 +1,156 @@
+"""The trial that `po.performance` runs at one condition: by simulation, or over all data sets."""
+
+from functools import partial
+from math import prod
+
+import numpy as np
+
+from posterity.core.errors import InputError
+from posterity.core.limits import blocks
+from posterity.core.linked import Array
+from posterity.core.settings import settings
+from posterity.core.streams import Stream
+from posterity.posterior import Posterior
+from posterity.studies.enumeration import enumerate_data
+from posterity.studies.scenario import Replicates, Scenario
+from posterity.studies.scoring import Scorer
+from posterity.studies.tasks import Task, report_failures
+
+# A posterior that is sampled differs a little from fit to fit, even for the same data. Repeating
+# the enumeration measures that error.
+_ROUNDS = 8
+_ENUMERATED_FITS = {"closed form": 50_000, "sampled": 4_000}  # or `replicates`, if that is more
+_ENUMERATED_NUMBERS = 2**22
+_CLOSED_FORM_BLOCK, _CLOSED_FORM_NUMBERS = 2**15, 2**19
+
+
+class Assessment:
+    """A scenario and its scorer, after a small pilot that checks them and sizes the blocks.
+
+    Attributes:
+        closed_form: Whether the scores follow from the data with no draws.
+        labels: The elements of the estimands.
+        enumerated: The number of data sets that the task sums over; 0 if it simulates.
+    """
+
+    def __init__(self, scenario: Scenario, scorer: Scorer) -> None:
+        self._scenario, self._scorer = scenario, scorer
+        rng = Stream(b"pilot").generator()
+        truths = scenario.truths(2, rng)
+        self.labels = list(scorer.targets(truths, 2))
+        self.closed_form, self._exchangeable, self.enumerated = False, not scenario.repeats, 0
+        self._block_size = scenario.block_size(scenario.options.get("draws") or 4_000)
+        if measured := scenario.analyse(scenario.simulate(truths, 2, rng), self._inspect, rng)[0]:
+            scorer.score(measured, truths, 2)
+
+    def task(
+        self, stream: Stream, replicates: int, *, exhaustive: bool | None, drop: bool, detail: bool
+    ) -> Task:
+        """With `detail`, a simulated replicate also keeps its truths, estimates and intervals."""
+        rounds = 1 if self.closed_form else _ROUNDS
+        if exhaustive:
+            limit = int(settings.memory_limit / 64 / self._scenario.cost)
+        else:
+            fits = max(replicates, _ENUMERATED_FITS["closed form" if rounds == 1 else "sampled"])
+            limit = min(fits // rounds, _ENUMERATED_NUMBERS // self._scenario.cost)
+        if exhaustive is not False and (outcomes := self._outcomes(limit)):
+            self.enumerated = len(outcomes[1])
+            return Task(partial(self._sum_over_data, limit, drop), stream, rounds, None)
+        if exhaustive:
+            raise InputError(
+                "These data cannot be enumerated: that needs fixed true values and counts with "
+                f"at most {limit:,} outcomes. Leave exhaustive= out, to simulate."
+            )
+        return Task(partial(self._simulate, detail), stream, replicates, self._block_size)
+
+    def _inspect(self, post: Posterior, positions: Array) -> dict[str, Array]:
+        measured = self._scorer.measure(post, positions)
+        self.closed_form = post.method == "exact" and not post._draws
+        if self.closed_form:
+            fitting = _CLOSED_FORM_NUMBERS // self._scenario.cost
+            self._block_size = max(1, min(fitting, _CLOSED_FORM_BLOCK))
+        # The model must not tell the simulator's repeats apart, as by a covariate for each.
+        fitted, scenario = post._problem.probed_likelihoods[0], self._scenario
+        self._exchangeable = all(
+            len(fitted[source].shape) + len(scenario.repeats) <= len(shape)
+            for source, shape in scenario.shapes.items()
+        )
+        return measured
+
+    def _outcomes(self, limit: int) -> tuple[Replicates, Array] | None:
+        sources = self._scenario.sources()
+        if sources is None or not self._exchangeable:
+            return None
+        return enumerate_data(sources, self._scenario.repeats, limit)
+
+    def _simulate(
+        self, detail: bool, replicates: int, rng: "np.random.Generator"
+    ) -> dict[str, Array]:
+        scenario, scorer = self._scenario, self._scorer
+        truths = scenario.truths(replicates, rng)
+        data = scenario.simulate(truths, replicates, rng)
+        if self.closed_form and (found := _distinct(data)):
+            chosen, copies = found
+            distinct = {source: raw[..., chosen] for source, raw in data.items()}
+            measured, errors = scenario.analyse(distinct, scorer.measure, rng)
+            measured = {name: values[copies] for name, values in measured.items()}
+            failed = np.flatnonzero(np.isin(copies, list(errors))).tolist() if errors else []
+            errors = {position: errors[copies[position]] for position in failed}
+        else:
+            measured, errors = scenario.analyse(data, scorer.measure, rng)
+        report_failures(errors)
+        if not measured:
+            raise errors[0]
+        scores = scorer.score(measured, truths, replicates)
+        if not detail:
+            return scores
+        targets = scorer.targets(truths, replicates)
+        return {**{f"{label}_truth": x for label, x in targets.items()}, **measured, **scores}
+
+    def _sum_over_data(
+        self, limit: int, drop: bool, rng: "np.random.Generator"
+    ) -> dict[str, float]:
+        """The scores of all the data sets, weighted by their probabilities, and `failures`."""
+        scenario, scorer = self._scenario, self._scorer
+        outcomes = self._outcomes(limit)  # made again here, so that no task has to carry them
+        assert outcomes is not None
+        data, weights = outcomes
+        totals: dict[str, float] = {}
+        kept, failures = 0.0, []
+        for block in blocks(len(weights), elements=self._block_size):
+            part = {source: raw[..., block] for source, raw in data.items()}
+            measured, errors = scenario.analyse(part, scorer.measure, rng)
+            for position, error in sorted(errors.items()):
+                shown = [raw[..., 0, position].tolist() for raw in part.values()]
+                error.add_note(f"The data were {', '.join(map(str, shown)):.200}.")
+                failures.append(error)
+            size = block.stop - block.start
+            usable = np.setdiff1d(np.arange(size), list(errors), assume_unique=True)
+            if len(usable):
+                share = weights[block][usable]
+                kept += share.sum()
+                for name, x in scorer.score(measured, scenario.truths(size, rng), size).items():
+                    totals[name] = totals.get(name, 0.0) + float((share * x[usable]).sum())
+        if failures and not (drop and totals):
+            failures[0].add_note(
+                f"{len(failures):,} of the {len(weights):,} possible data sets cannot be fitted. "
+                "To average over the others, which is biased, pass on_failure='drop'."
+            )
+            raise failures[0]
+        return {**{name: x / kept for name, x in totals.items()}, "failures": len(failures)}
+
+
+def _distinct(data: Replicates) -> tuple[Array, Array] | None:
+    """For a few counts: the position of one copy of each data set, and which copy each one is."""
+    size = next(iter(data.values())).shape[-1]
+    if any(raw.dtype.kind == "f" for raw in data.values()):
+        return None
+    rows = np.concatenate([raw.reshape(-1, size) for raw in data.values()], dtype=np.int64)
+    lowest = rows.min(axis=1, keepdims=True)
+    lengths = (rows.max(axis=1) - lowest[:, 0] + 1).tolist()
+    if not 0 < len(rows) < 32 or prod(lengths) >= 2**62:
+        return None
+    kinds, copies = np.unique(np.ravel_multi_index(rows - lowest, lengths), return_inverse=True)
+    chosen = np.empty(len(kinds), dtype=np.intp)
+    chosen[copies] = np.arange(size)
+    return chosen, copies

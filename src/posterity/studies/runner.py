@@ -1,0 +1,102 @@
+"""Sharing out a study's blocks through joblib, and collecting them as they finish."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, nullcontext
+from functools import partial
+from typing import Any, NoReturn
+
+from posterity.core.errors import InputError
+from posterity.core.inputs import as_count
+from posterity.core.progress import progress_bar
+from posterity.core.settings import settings
+from posterity.core.streams import Seed, Stream
+from posterity.core.threads import single_threaded
+from posterity.studies.checkpoint import Checkpoint
+from posterity.studies.grid import Grid
+from posterity.studies.schedule import Schedule, Watch
+from posterity.studies.tasks import Block, Outcome, ReplicateError, Task
+
+
+class Runner:
+    """The options that every kind of study shares: its seed, workers, checkpoint and progress bar.
+
+    `trial` is all that decides the results apart from these arguments. A checkpoint compares it.
+    """
+
+    def __init__(
+        self,
+        trial: object,
+        grid: Grid,
+        replicates: Any,
+        *,
+        rng: Seed,
+        workers: Any,
+        checkpoint: Any,
+        progress: bool | None,
+        block_size: int | None = None,
+    ) -> None:
+        self.grid, self.replicates = grid, as_count(replicates, "replicates")
+        self._workers = None if workers is None else as_count(workers, "workers", minimum=-1)
+        if self._workers == 0:
+            raise InputError("workers must be 1 or more, or -1 for one on each core.")
+        self._progress = progress
+        seed = None if rng is None else Stream.from_rng(rng)
+        self._checkpoint = None
+        if checkpoint is not None:
+            self._checkpoint = Checkpoint(
+                checkpoint, trial, grid, self.replicates, block_size, seed
+            )
+            seed = self._checkpoint.seed
+        self.streams = grid.streams(seed or Stream.from_rng(None))
+
+    def run(self, tasks: Sequence[Task], collect: Callable[[Outcome], None]) -> None:
+        """Pass every block's outcome to `collect`, in no fixed order."""
+        import joblib
+
+        schedule, watch = Schedule(tasks), Watch(tasks)
+        total = sum(task.replicates for task in tasks)
+        with ExitStack() as stack:
+            advance = stack.enter_context(progress_bar(total, "Replicates", self._progress))
+
+            def take(outcome: Outcome) -> None:
+                collect(outcome)
+                if watch.hopeless(outcome):
+                    self._give_up(tasks[0], watch.first_failure)
+                schedule.learn(outcome)
+                advance(outcome.block.size)
+
+            if self._checkpoint is not None:
+                for outcome in stack.enter_context(self._checkpoint).load():
+                    take(outcome)
+                    schedule.saved[outcome.block.condition].append(outcome.block)
+
+            shared = joblib.effective_n_jobs(self._workers) > 1
+            work = partial(_work, shared=shared, memory_limit=settings.memory_limit)
+            # Everything rides in the function. Dask would store a large argument on one worker,
+            # and lose it with that worker.
+            jobs = (joblib.delayed(partial(work, tasks[b.condition], b))() for b in schedule)
+            parallel = joblib.Parallel(self._workers, return_as="generator_unordered", batch_size=1)
+            outcomes = parallel(jobs)
+            try:
+                for outcome in outcomes:
+                    take(outcome)
+                    if self._checkpoint is not None:
+                        self._checkpoint.save(outcome)
+            except BaseException as error:
+                outcomes.throw(error)  # joblib stops its workers, and raises it again
+
+    def _give_up(self, task: Task, message: str) -> NoReturn:
+        note = f"The study stopped because its first replicates all failed{self.grid.describe(0)}"
+        note += " and at every other condition." if len(self.grid) > 1 else "."
+        try:
+            task.replay(0)
+        except Exception as error:
+            error.add_note(note)
+            raise
+        raise ReplicateError(f"{message}\n{note}")
+
+
+def _work(task: Task, block: Block, *, shared: bool, memory_limit: float) -> Outcome:
+    settings.memory_limit = memory_limit  # a new process would have the default
+    with single_threaded() if shared else nullcontext():
+        return task.run(block)

@@ -1,0 +1,235 @@
+"""One condition of a study of a model: how its data arise, and how they are fitted."""
+
+from collections.abc import Callable, Mapping
+from difflib import get_close_matches
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from posterity.core.errors import ConvergenceError, DomainError, InputError, InputTypeError, suggest
+from posterity.core.hidden import PLAIN, Frame, Hidden, expand
+from posterity.core.inputs import as_shape, lift
+from posterity.core.limits import require_memory
+from posterity.core.linked import Array, rearrange
+from posterity.core.sets import Sets
+from posterity.core.streams import Stream
+from posterity.distributions import Distribution, Fixed, as_distribution
+from posterity.model import Model
+from posterity.posterior import Posterior
+from posterity.problem import Definition, Design, Problem, simulation
+from posterity.problem.definition import RESERVED
+from posterity.problem.design import as_given, read_known
+from posterity.samplers.choose import OPTIONS
+from posterity.studies.tasks import convergence_errors
+
+# Raw arrays with the replicates along the samples axis: `(*shape, 1, replicates)`.
+Replicates = dict[str, Array]
+# Takes the fit of some data sets and their positions, and gives named arrays of one number each.
+Measure = Callable[[Posterior, Array], dict[str, Array]]
+
+_DRAWS_IN_A_BLOCK = 2**21
+
+
+class Scenario:
+    """True values, known values and the options of a fit, checked against the models.
+
+    Args:
+        given: All of those by name, and `repeats`.
+        from_prior: Whether a parameter that is given no true value is drawn from its prior. If
+            not, only one that is `Fixed` or depends on other parameters may be left out.
+
+    Attributes:
+        with_truths: The parameters of either model that have true values.
+        parameters: The shape of each of the model's parameters that has a true value and varies.
+    """
+
+    def __init__(
+        self, model: Model, simulator: Model | None, given: Mapping[str, Any], *, from_prior: bool
+    ) -> None:
+        self.model = model
+        fitted = _definition_of(model, "model")
+        source = fitted if simulator is None else _definition_of(simulator, "simulator")
+        given = dict(given)
+        repeats = given.pop("repeats", None)
+        self.repeats = () if repeats is None else as_shape(repeats, "repeats")
+        self.options = {name: given.pop(name) for name in OPTIONS & given.keys()}
+        if "strict" in self.options:
+            raise InputTypeError("strict is not an option here. Pass on_failure='drop' instead.")
+
+        used = [*fitted.names, *source.names, *fitted.known_names, *source.known_names]
+        for name in given:
+            if name not in used:
+                hint = suggest(name, [*dict.fromkeys(used), *get_close_matches(name, RESERVED)])
+                raise InputTypeError(f"The model does not use {name!r}. {hint}")
+        self.known = _known_to(fitted, given)  # which may be a parameter of the simulator
+        self._source = Problem(source, _known_to(source, given))
+        self._fitted = self._source if source is fitted else Problem(fitted, self.known)
+        for problem in (self._source, self._fitted):
+            _require_one_set(problem.frame, "A prior")
+
+        shapes = {**self._fitted.parameters, **self._source.parameters}
+        self._shapes = {name: parameter.shape for name, parameter in shapes.items()}
+        self._truths = {n: self._read_truth(n, given[n]) for n in self._shapes if n in given}
+        for name in source.priors:
+            if name not in self._truths:
+                self._require_drawable(name, from_prior)
+        self.with_truths = list(dict.fromkeys([*source.priors, *self._truths]))
+        self.parameters = {
+            name: self._fitted.parameters[name].shape
+            for name in fitted.names
+            if name in self.with_truths and not isinstance(fitted.priors[name], Fixed)
+        }
+        for name, shape in self.parameters.items():
+            if shape != self._shapes[name]:
+                raise InputError(
+                    f"{name} has shape {shape} in the model and {self._shapes[name]} in the "
+                    "simulator. Give them different names."
+                )
+
+        design = Design(self._source.known, {})
+        sources = self.sources() or self._source.likelihood(design, self._source.probe)
+        self.shapes = {name: (*self.repeats, *d.shape) for name, d in sources.items()}
+        self.cost = sum(map(prod, self.shapes.values())) + sum(map(prod, self._shapes.values()))
+        require_memory(self.cost, "The data of one replicate", "Ask for fewer repeats")
+
+    def block_size(self, draws: int) -> int:
+        """How many replicates to fit at once, if each keeps `draws` draws."""
+        size = draws * sum(prod(p.shape) for p in self._fitted.parameters.values()) + self.cost
+        return max(1, _DRAWS_IN_A_BLOCK // size)
+
+    def sources(self) -> dict[str, Distribution] | None:
+        """The distribution of one repeat of the data, unless it varies between replicates."""
+        values = {}
+        for name in self._shapes:
+            truth = self._truths.get(name, self._source.priors.get(name))
+            if isinstance(truth, Fixed):
+                truth = truth._arguments["value"]
+            if isinstance(truth, Hidden):
+                values[name] = np.broadcast_to(truth.raw[..., 0, 0], self._shapes[name])[()]
+            elif truth is not None:
+                return None
+        known = {**self._source.known, **{name: lift(x, name) for name, x in values.items()}}
+        return self._source.likelihood(Design(known, {}), {})
+
+    def truths(self, size: int, rng: "np.random.Generator") -> Replicates:
+        """The true value of every parameter in each of `size` replicates."""
+        values: Replicates = {}
+        for name in self.with_truths:
+            truth, shape = self._truths.get(name), self._shapes[name]
+            if isinstance(truth, Hidden):
+                values[name] = expand(truth.raw, (*shape, 1, size))
+                continue
+            if truth is None:
+                truth = self._source.prior(name, values, check=True)
+            with np.errstate(all="ignore"):
+                values[name] = simulation.sample(truth, shape, (1, size), rng)
+        return values
+
+    def simulate(self, truths: Replicates, size: int, rng: "np.random.Generator") -> Replicates:
+        design = Design(self._source.known, self.shapes)
+        return simulation.simulate(self._source, design, truths, (1, size), Stream.from_rng(rng))
+
+    def analyse(
+        self, data: Replicates, measure: Measure, rng: "np.random.Generator"
+    ) -> tuple[dict[str, Array], dict[int, Exception]]:
+        """`measure` of the fit of each data set, and the errors of those that fail, by position."""
+        count = next(iter(data.values())).shape[-1]
+        values: dict[str, Array] = {}
+        errors: dict[int, Exception] = {}
+        keywords: dict[str, Any] = {**self.options, **self.known}
+        waiting = [slice(0, count)]
+        while waiting:
+            part = waiting.pop()
+            positions = np.arange(part.start, part.stop)
+            marked = as_given({source: as_sets(raw[..., part]) for source, raw in data.items()})
+            try:
+                post = self.model.fit(marked, rng=rng, strict=False, progress=False, **keywords)
+                measured = measure(post, positions)
+            except (ConvergenceError, DomainError) as error:  # some of these data are to blame
+                if len(positions) == 1:
+                    errors[part.start] = error
+                else:
+                    middle = part.start + len(positions) // 2
+                    waiting += [slice(middle, part.stop), slice(part.start, middle)]
+                continue
+            errors.update({part.start + i: e for i, e in convergence_errors(post).items()})
+            if len(positions) == count:
+                return measured, errors
+            for name, found in measured.items():
+                values.setdefault(name, np.zeros(count, found.dtype))[part] = found
+        return values, errors
+
+    def _read_truth(self, name: str, value: Any) -> Hidden | Distribution:
+        title, shape = f"The true value of {name}", self._shapes[name]
+        truth: Hidden | Distribution
+        if isinstance(value, Distribution) or (
+            hasattr(value, "cdf") and not isinstance(value, Hidden)
+        ):
+            truth = as_distribution(value, title)
+            _require_one_set(truth._frame, title)
+            if not truth.proper:
+                raise InputError(f"{title} cannot be drawn from an improper distribution.")
+        else:
+            truth = lift(value, name, finite=True)
+            _require_one_set(truth.frame, title)
+            integer = name in self._source.parameters and self._source.parameters[name].integer
+            truth = truth if integer else truth.astype(float)
+        if truth.shape not in ((), shape):
+            raise InputError(
+                f"{title} has shape {truth.shape}, and the parameter has shape {shape}. "
+                f"To try several values, put them in the grid: grid={{{name!r}: [...]}}."
+            )
+        return truth
+
+    def _require_drawable(self, name: str, from_prior: bool) -> None:
+        definition = self._source.definition
+        prior = definition.priors[name]
+        follows = any(other in definition.priors for other in getattr(prior, "names", ()))
+        if not (from_prior or follows or isinstance(prior, Fixed)):
+            raise InputTypeError(
+                f"Give a true value for the parameter {name!r}: a number, a Distribution to draw "
+                "it from, or a list of those in the grid."
+            )
+        extra = definition.log_prior is not None and name in definition.log_prior.names
+        if extra or not self._source.parameters[name].proper:
+            raise InputError(
+                f"True values of {name} cannot be drawn from its prior, which "
+                f"{'has a log_prior term' if extra else 'is improper'}. Give it a proper prior of "
+                "its own, in the model or in another passed as simulator=."
+            )
+
+
+def _definition_of(model: Any, name: str) -> Definition:
+    if not isinstance(model, Model):
+        raise InputTypeError(f"{name} must be a po.Model, not {model!r:.80}.")
+    return model._definition
+
+
+def as_sets(raw: Array) -> Hidden:
+    """Replicates as the data sets of `po.each`."""
+    frame = Frame(Sets(range(raw.shape[-1])))
+    return frame.wrap(rearrange(raw, lambda x: x.swapaxes(-1, -2)))
+
+
+def by_element(name: str, values: Array) -> dict[str, Array]:
+    """An array `(*shape, replicates)` as a column for each element, named like "beta[0]"."""
+    shape = values.shape[:-1]
+    return {f"{name}{list(where) if where else ''}": values[where] for where in np.ndindex(shape)}
+
+
+def _known_to(definition: Definition, given: Mapping[str, Any]) -> dict[str, Hidden]:
+    values = {name: given[name] for name in definition.known_names if name in given}
+    definition.require_known(values, [definition.likelihood, *definition.prior_statements])
+    known = read_known(values)
+    for name, value in known.items():
+        _require_one_set(value.frame, name)
+    return known
+
+
+def _require_one_set(frame: Frame, title: str) -> None:
+    if frame is not PLAIN and (frame.rank or frame.sets):
+        raise InputTypeError(
+            f"{title} cannot use po.each or Draws here, where each replicate is a data set. "
+            "Use plain numbers, and list the values to try in a grid."
+        )

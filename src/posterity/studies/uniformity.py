@@ -1,0 +1,87 @@
+"""A test that ranks are uniform, by a simultaneous band around their empirical CDF.
+
+Under uniformity the count of ranks up to each level is binomial. The statistic is the smallest of
+those counts' two-sided tail probabilities (Säilynoja, Bürkner and Vehtari 2022), and a recursion
+over the levels gives its distribution exactly.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from posterity.core.lazy import special
+from posterity.core.linked import Array
+
+# Below this the recursion would lose digits, and the sum over the levels is a close bound.
+_TINY = 1e-11
+
+
+class Uniformity:
+    """The test for `count` independent ranks, each from 0 to `levels` - 1."""
+
+    def __init__(self, count: int, levels: int) -> None:
+        self.count, self.levels = count, levels
+        self.shares = np.arange(1, levels) / levels
+
+    def cumulative(self, ranks: Array) -> Array:
+        """How many ranks lie at or below each level but the last."""
+        return np.cumsum(np.bincount(ranks, minlength=self.levels))[:-1]
+
+    def statistic(self, ranks: Array) -> float:
+        return float(self._tails(self.cumulative(ranks)[:, None]).min())
+
+    def p_value(self, statistic: float) -> float:
+        """The chance that uniform ranks give this statistic or a smaller one."""
+        if statistic < _TINY:
+            return statistic * (self.levels - 1)
+        # Independent Poisson counts, given their total, are the multinomial counts of the ranks.
+        rate = self.count / self.levels
+        reach = 8 * np.sqrt(rate) + 20
+        steps = np.arange(int(max(rate - reach, 0)), int(rate + reach))
+        kernel = _poisson(steps, rate)
+        inside, first, escaped = np.ones(1), 0, 0.0
+        for level, (low, high) in enumerate(zip(*self._limits(statistic), strict=True), 1):
+            reached = np.convolve(inside, kernel)
+            counts = first + steps[0] + np.arange(len(reached))
+            stays = (counts >= low) & (counts <= high)
+            leaves = ~stays & (counts <= self.count)
+            rest = _poisson(self.count - counts[leaves], rate * (self.levels - level))
+            escaped += reached[leaves] @ rest
+            if not stays.any():
+                return 1.0
+            inside, first = reached[stays], counts[stays][0]
+        return min(float(escaped / _poisson(self.count, self.count)), 1.0)
+
+    def band(self, false_alarm: float) -> tuple[Array, Array]:
+        """The lowest and highest cumulative counts at which the p-value stays above a rate."""
+        passing, failing = false_alarm, false_alarm / self.levels
+        for _ in range(20):
+            middle = np.sqrt(passing * failing)
+            if self.p_value(middle) > false_alarm:
+                passing = middle
+            else:
+                failing = middle
+        return self._limits(failing)
+
+    def _limits(self, statistic: float) -> tuple[Array, Array]:
+        """The range of counts at each level that are less extreme than `statistic`."""
+        counts, tails = self._table
+        within = tails > statistic * (1 + 1e-9)  # mirror images must tie, despite rounding
+        return np.where(within, counts, self.count + 1).min(1), np.where(within, counts, -1).max(1)
+
+    @cached_property
+    def _table(self) -> tuple[Array, Array]:
+        reach = int(4 * np.sqrt(self.count)) + 20
+        centres = np.round(self.count * self.shares).astype(np.int64)[:, None]
+        counts = np.clip(centres + np.arange(-reach, reach + 1), 0, self.count)
+        return counts, self._tails(counts)
+
+    def _tails(self, counts: Array) -> Array:
+        share = self.shares[:, None]
+        below = special.bdtr(counts, self.count, share)
+        above = special.bdtr(self.count - counts, self.count, 1 - share)
+        return np.asarray(2 * np.minimum(below, above))
+
+
+def _poisson(k: Array | int, mean: float) -> Array:
+    return np.asarray(np.exp(k * np.log(mean) - mean - special.gammaln(k + 1)))
