@@ -14,6 +14,7 @@ from posterity.diagnostics import diagnostics, to_arviz
 from posterity.distributions import *
 from posterity.model import Model, metropolis
 from posterity.posterior import Posterior
+from posterity.samplers.metropolis import RandomWalk
 from posterity.studies import Calibration, ReplicateError, Study, calibrate, performance, study
 from posterity.summaries.draws import Draws
 from posterity.summaries.intervals import Interval

@@ -5,7 +5,7 @@ are shaped `(sets, dim, n)` instead, so that a stack of matrices applies with on
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from typing import Protocol
 
@@ -14,11 +14,10 @@ import numpy as np
 from posterity.core.limits import blocks
 from posterity.core.linked import Array
 from posterity.core.threads import Item, Result, map_blocks
+from posterity.samplers.metropolis.warps import Warp
 
 _TILE_ELEMENTS = 2**17
 _LONGEST_ITEM = 2**27
-# Stretching leaves a coordinate almost unchanged within this many of its standard deviations.
-_KNEE = 2.0
 
 
 class Density(Protocol):
@@ -47,54 +46,30 @@ class Density(Protocol):
 
 
 @dataclass(frozen=True)
-class Stretch:
-    """The map z = centre + knee * sinh((x - centre) / knee) on the chosen coordinates.
-
-    It turns a power-law tail in z into an exponential tail in x, which any proposal here covers.
-    Every array is `(sets, dim, 1)`.
-    """
-
-    chosen: Array
-    centre: Array
-    sd: Array
-
-    def take(self, rows: Array | slice) -> "Stretch":
-        return Stretch(self.chosen[rows], self.centre[rows], self.sd[rows])
-
-    def forward(self, x: Array) -> tuple[Array, Array]:
-        """z, and the log of the Jacobian determinant."""
-        knee = _KNEE * self.sd
-        bent = np.sinh(np.where(self.chosen, (x - self.centre) / knee, 0))
-        z = np.where(self.chosen, self.centre + knee * bent, x)
-        return z, np.log(np.hypot(1, bent)).sum(axis=1)
-
-    def backward(self, z: Array) -> tuple[Array, Array]:
-        """x, and its slope in each coordinate."""
-        knee = _KNEE * self.sd
-        bent = np.where(self.chosen, (z - self.centre) / knee, 0)
-        x = np.where(self.chosen, self.centre + knee * np.arcsinh(bent), z)
-        return x, 1 / np.hypot(1, bent)
-
-
-@dataclass(frozen=True)
 class Target:
     """Some data sets of a Density, in the engine's coordinates and layout."""
 
     density: Density
     sets: Array
-    stretch: Stretch | None = None
+    warps: tuple[Warp, ...] = ()  # the first is nearest to the engine
 
     def take(self, rows: Array | slice) -> "Target":
-        stretch = self.stretch and self.stretch.take(rows)
-        return replace(self, sets=self.sets[rows], stretch=stretch)
+        return Target(self.density, self.sets[rows], tuple(warp.take(rows) for warp in self.warps))
+
+    def warped(self, warp: Warp) -> "Target":
+        return Target(self.density, self.sets, (warp, *self.warps))
 
     def work(self, n: int) -> int:
         """About how many nanoseconds `n` points take to propose and score."""
         return n * (2 * self.density.cost + 25 * self.density.dim)
 
-    def unstretch(self, x: Array) -> Array:
-        """Points in the Density's own coordinates and layout."""
-        return (self.stretch.forward(x)[0] if self.stretch else x).swapaxes(0, 1)
+    def unwarp(self, x: Array) -> tuple[Array, list[Array]]:
+        """Points in the Density's own coordinates and layout, and each warp's log Jacobian."""
+        log_jacobians = []
+        for warp in self.warps:
+            x, log_jacobian = warp.forward(x)
+            log_jacobians.append(log_jacobian)
+        return x.swapaxes(0, 1), log_jacobians
 
     def __call__(self, x: Array) -> Array:
         """The log density, with failures scored -inf."""
@@ -102,8 +77,7 @@ class Target:
 
     def score(self, x: Array) -> tuple[Array, Array]:
         """The log density with failures scored -inf, and where they were."""
-        z, log_jacobian = self.stretch.forward(x) if self.stretch else (x, None)
-        z = z.swapaxes(0, 1)
+        z, log_jacobians = self.unwarp(x)
         n_sets, n = z.shape[1:]
         value = np.empty((n_sets, n))
 
@@ -116,13 +90,13 @@ class Target:
         points = max(_TILE_ELEMENTS // cost, 32)
         tiles = list(product(blocks(n_sets, n, points), blocks(n, 1, points)))
         spread(fill, tiles, points * cost, at_least=4)
-        if log_jacobian is not None:
+        for log_jacobian in log_jacobians:
             value += log_jacobian
         return as_score(value)
 
 
 def as_score(log_density: Array) -> tuple[Array, Array]:
-    """Log densities in which NaN and +inf, the failures of arithmetic, reject; and where they were."""
+    """Log densities with the failures of arithmetic, NaN and +inf, at -inf; and where those are."""
     failed = ~(log_density < np.inf)
     return np.where(failed, -np.inf, log_density) if failed.any() else log_density, failed
 

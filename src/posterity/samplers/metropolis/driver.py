@@ -18,11 +18,13 @@ from posterity.samplers.metropolis import tails
 from posterity.samplers.metropolis.contract import BULK_SHARE, Cause, Refusal, shortfall
 from posterity.samplers.metropolis.density import Density, Target, pick, spread
 from posterity.samplers.metropolis.modes import survey
-from posterity.samplers.metropolis.moves import block_size
+from posterity.samplers.metropolis.moves import Points, block_size
 from posterity.samplers.metropolis.run import Plan, Run, run_chains
 from posterity.samplers.metropolis.warmup import Cohort, Pilot, emphasis, improve, try_out
 
-_THINNINGS = np.array([1, 2, 3, 4, 6, 8, 12, 16])  # few, so that data sets can share a plan
+_THINNINGS = np.array(
+    [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48]
+)  # few, so that data sets can share a plan
 _MAX_EFFORT = 64
 _BURN_IN = 16
 
@@ -126,8 +128,8 @@ class _Driver:
         while queue:
             cohort = queue.pop()
             size = cohort.pilot_size(self.request.draws) * cohort.mixture.dim * cohort.mixture.size
-            parts = blocks(len(cohort.step), size, 2**21 if cohort.stage.walks else 2**18)
-            if cohort.stage.walks and not to_the_end:
+            parts = blocks(len(cohort.step), size, 2**21 if cohort.walks else 2**18)
+            if cohort.walks and not to_the_end:
                 left.append(cohort)
             elif len(parts) == 1:
                 queue += self._stage(cohort, rng)
@@ -139,13 +141,13 @@ class _Driver:
         """Try the proposal and sample with it where it is ready. Returns whatever must go on."""
         cohort, pilot = try_out(cohort, self.request.draws, rng)
         refused = self._inspect(cohort, pilot)
-        ready = refused | (pilot.stickiness <= cohort.stage.goal * cohort.effort)
+        ready = refused | (pilot.stickiness <= cohort.goal(self.request.draws))
         ready |= cohort.spent > self.request.budget / 2
 
         following = []
         if not ready.all():
-            rest = pilot.take(~ready)
-            following.append(improve(cohort.take(~ready), rest.points.x, rest.count, rng))
+            lessons, count = pilot.lessons[~ready], pilot.lesson_count[~ready]
+            following += improve(cohort.take(~ready), lessons, count, rng)
         rung = np.searchsorted(_THINNINGS[:-1], 0.75 * pilot.stickiness - 0.3)
         jumps = np.where(refused, 0, _THINNINGS[rung])
         for wanted in set(jumps[ready].tolist()):
@@ -154,7 +156,8 @@ class _Driver:
             block = 2**22 // cohort.mixture.dim if plan.local else block_size(cohort.mixture)
             for part in blocks(rows.size, plan.draws if plan.local else plan.evaluations, block):
                 chosen = rows[part]
-                following += self._run(cohort.take(chosen), pilot.take(chosen), plan, last, rng)
+                start, level = pilot.starts(chosen, plan.chains, rng), pilot.level[chosen]
+                following += self._run(cohort.take(chosen), start, level, plan, last, rng)
         return following
 
     def _inspect(self, cohort: Cohort, pilot: Pilot) -> Array:
@@ -170,7 +173,8 @@ class _Driver:
 
     def _plan(self, cohort: Cohort, jumps: int) -> tuple[Plan, bool]:
         """A plan within the budget, and whether it is the last. No jumps asks for a token run."""
-        request, walks = self.request, cohort.stage.walks and jumps > 0
+        request = self.request
+        walks = cohort.walks and jumps * cohort.effort > 2
         chains = self.local_chains if walks else self.outcome.chains
         plan = Plan(request.draws, chains, max(jumps, 1), int(walks), _BURN_IN)
         affordable = (request.budget - cohort.spent) // plan.evaluations
@@ -189,15 +193,19 @@ class _Driver:
         return plan, last
 
     def _run(
-        self, cohort: Cohort, pilot: Pilot, plan: Plan, last: bool, rng: "np.random.Generator"
+        self,
+        cohort: Cohort,
+        start: Points,
+        level: Array,
+        plan: Plan,
+        last: bool,
+        rng: "np.random.Generator",
     ) -> list[Cohort]:
         """Sample, record and judge. Returns the sets that fell short and can try again."""
-        target, start = cohort.target, pilot.sample(plan.chains, rng)
-        run = run_chains(
-            target, cohort.mixture, start, pilot.level, cohort.step, plan, rng, self.tick
-        )
+        target = cohort.target
+        run = run_chains(target, cohort.mixture, start, level, cohort.step, plan, rng, self.tick)
         cohort = replace(cohort, spent=cohort.spent + plan.evaluations)
-        z = target.unstretch(run.draws.x)
+        z = target.unwarp(run.draws.x)[0]
         self._record(cohort, run, z)
 
         broken = tails.broken_edges(target, run.draws.x, run.tally.failure, run.n_failed > 0)
@@ -206,7 +214,7 @@ class _Driver:
             self.outcome.refusals.setdefault(int(target.sets[row]), refusal)
 
         misses = shortfall(self.density.monitor(z, target.sets), plan.chains)
-        # A large weight met late in a run escapes the diagnostics, as does a chain that never moves.
+        # Diagnostics overlook a large weight met late in a run, and chains that never move.
         miss = np.maximum(misses.max(axis=0), BULK_SHARE * plan.draws / run.accepted)
         miss = np.maximum(miss, run.dominance / max(0.003, 30 / plan.draws))
         miss[list(broken)] = 0
@@ -223,7 +231,7 @@ class _Driver:
         walkers = pick(found.x, rng.integers(plan.draws, size=(short.size, cohort.n_walkers)))
         cohort = replace(cohort, effort=min(cohort.effort * factor, _MAX_EFFORT), walkers=walkers)
         count = emphasis(np.exp(found.weight - run.level[short])) * BULK_SHARE
-        return [improve(cohort, found.x, count, rng)]
+        return improve(cohort, found.x, count, rng)
 
     def _record(self, cohort: Cohort, run: Run, z: Array) -> None:
         outcome, sets = self.outcome, cohort.target.sets

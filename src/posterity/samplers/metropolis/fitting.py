@@ -10,10 +10,13 @@ from posterity.core.limits import blocks
 from posterity.core.linked import Array
 from posterity.samplers.metropolis.density import squared_length
 from posterity.samplers.metropolis.mixture import Mixture
+from posterity.samplers.metropolis.warps import Bend
 
-_HEAVY_SHARE = (0.04, 0.5)
+_HEAVY_SHARE = (0.05, 0.5)
 _NEGLIGIBLE_WEIGHT = 1e-5
 _SPLIT_OFFSET = 0.6
+_REDUNDANT_SHARE = 0.5  # of the proposal density at its own points
+_WORTHWHILE_GAIN = 0.02  # in mean log density
 
 
 def refit(mixture: Mixture, x: Array, count: Array, iterations: int) -> Mixture:
@@ -56,25 +59,46 @@ def _update(mixture: Mixture, x: Array, count: Array) -> Mixture:
     )
 
 
-def split(mixture: Mixture, size: int, x: Array, count: Array) -> Mixture:
-    """Grow to `size` components by halving the heaviest, each along its most lopsided direction.
+def straighten(mixture: Mixture, z: Array, count: Array) -> tuple[Array, Bend, Mixture]:
+    """Try bending the skew out of each coordinate, which can also spoil a straight ridge.
 
-    That direction runs along a skewed tail, the bend of a banana or the axis of a funnel.
-    Components of no weight are dropped.
+    Returns:
+        Whether each set gains by it, the bend, and the mixture refitted in its coordinates.
+    """
+    bend = Bend.fit(z, count)
+    if not bend.amount.any():
+        return np.zeros(len(z), bool), bend, mixture
+    x, slope = bend.backward(z)
+    plain, bent = refit(mixture, z, count, 2), refit(mixture.warped(bend), x, count, 2)
+    gain = bent.log_density(x) + np.log(slope).sum(axis=1) - plain.log_density(z)
+    return (gain * count).sum(axis=1) > _WORTHWHILE_GAIN * count.sum(axis=1), bend, bent
+
+
+def split(mixture: Mixture, size: int, x: Array, count: Array, spare: int = 0) -> Mixture:
+    """Grow to `size` components by halving some, each along its most lopsided direction.
+
+    That direction runs along a skewed tail, the bend of a banana or the axis of a funnel. The
+    components halved are those whose points look least normal, and up to `spare` that the others
+    make redundant are dropped to make room.
     """
     white = mixture.whiten(x)
     distance = squared_length(white)
     share = np.add(*mixture.parts(distance)[:2])
-    share *= count[:, None] / share.sum(axis=1, keepdims=True)
+    share /= share.sum(axis=1, keepdims=True)
+    alive = _needed(share, count, spare) & (mixture.weight > _NEGLIGIBLE_WEIGHT)
+    share *= count[:, None]
     excess = np.minimum(distance, 20 + 4 * mixture.dim) - mixture.dim
     direction = white @ (share * excess / np.sqrt(1 + distance))[..., None] + 1e-100
-    direction /= np.linalg.norm(direction, axis=-2, keepdims=True)
+    length = np.linalg.norm(direction, axis=-2, keepdims=True)
+    direction /= length
+    strays = (share * np.maximum(excess - 2 * np.sqrt(2 * mixture.dim), 0)).sum(axis=-1)
+    misfit = np.where(alive, strays + length[..., 0, 0], -1)
 
-    alive = np.count_nonzero(mixture.weight > _NEGLIGIBLE_WEIGHT, axis=1)[:, None]
-    generation, rank = np.divmod(np.arange(size), alive)
-    siblings = ((size - rank - 1) // alive + 1)[..., None, None]
+    n_alive = alive.sum(axis=1)[:, None]
+    generation, rank = np.divmod(np.arange(size), n_alive)
+    siblings = ((size - rank - 1) // n_alive + 1)[..., None, None]
     rows = np.arange(len(x))[:, None]
-    parent = rows, np.argsort(-mixture.weight, axis=1)[rows, rank]
+    parent = rows, np.argsort(-misfit, axis=1)[rows, rank]
 
     offset = _SPLIT_OFFSET * (2 * generation[..., None, None] + 1 - siblings)
     offset = offset / np.maximum(siblings - 1, 1)
@@ -88,3 +112,15 @@ def split(mixture: Mixture, size: int, x: Array, count: Array) -> Mixture:
         factor=factor - narrowing * axis * along.swapaxes(-1, -2),
         heavy=mixture.heavy,
     )
+
+
+def _needed(share: Array, count: Array, spare: int) -> Array:
+    """All components but up to `spare`, dropped in turn if others cover their points as well."""
+    rows, needed = np.arange(len(share)), np.ones(share.shape[:2], bool)
+    for _ in range(spare):
+        left = share * needed[..., None]
+        left /= left.sum(axis=1, keepdims=True) + 1e-300
+        sole = (left * left) @ count[..., None] / (left @ count[..., None] + 1e-300)
+        sole = np.where(needed, sole[..., 0], 1)
+        needed[rows, sole.argmin(axis=1)] &= sole.min(axis=1) > _REDUNDANT_SHARE
+    return needed

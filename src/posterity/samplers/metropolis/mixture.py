@@ -12,6 +12,7 @@ import numpy as np
 
 from posterity.core.linked import Array
 from posterity.samplers.metropolis.density import pick, squared_length, transform
+from posterity.samplers.metropolis.warps import Warp
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,12 @@ class Mixture:
 
     def take(self, rows: Array | slice) -> "Mixture":
         return Mixture(self.weight[rows], self.centre[rows], self.factor[rows], self.heavy[rows])
+
+    def warped(self, warp: Warp) -> "Mixture":
+        """About the same proposal, in a warp's new coordinates."""
+        parts = warp.backward(self.centre[..., 0].swapaxes(1, 2))
+        centre, slope = (part.swapaxes(1, 2)[..., None] for part in parts)
+        return Mixture(self.weight, centre, self.factor * slope, self.heavy)
 
     def whiten(self, x: Array) -> Array:
         """Points in each component's standard coordinates: `(sets, components, dim, n)`."""

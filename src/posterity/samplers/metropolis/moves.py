@@ -4,6 +4,7 @@ Both proposals are reversible with respect to the same mixture q. So both are ac
 of one weight, posterior / q, and a chain need only remember its point and its log weight.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,8 @@ from posterity.core.linked import Array
 from posterity.samplers.metropolis.accept import accept, accept_once
 from posterity.samplers.metropolis.density import Target, pick
 from posterity.samplers.metropolis.mixture import Mixture
+
+LogDensity = Callable[[Array], Array]
 
 
 @dataclass(frozen=True)
@@ -33,9 +36,8 @@ class Points:
 class Proposals(Points):
     """Independent draws from the mixture."""
 
-    closeness: Array  # (sets,): the largest log proposal density at which arithmetic failed
-    failure: Array  # (sets, dim, 1): where that was
-    n_failed: Array  # (sets,)
+    log_proposal: Array
+    failed: Array  # where the arithmetic of the density failed
 
 
 def block_size(mixture: Mixture) -> int:
@@ -43,7 +45,7 @@ def block_size(mixture: Mixture) -> int:
     return max(256, min(2**16, 2**18 // (mixture.dim * mixture.size)))
 
 
-def weigh(target: Target, mixture: Mixture, x: Array) -> Points:
+def weigh(target: LogDensity, mixture: Mixture, x: Array) -> Points:
     weight = target(x)
     for columns in blocks(x.shape[-1], len(x), block_size(mixture)):
         weight[:, columns] -= mixture.log_density(x[..., columns])
@@ -58,11 +60,7 @@ def propose(target: Target, mixture: Mixture, n: int, rng: "np.random.Generator"
     )
     weight, failed = target.score(x)
     weight -= log_proposal
-    if not failed.any():
-        return Proposals(x, weight, np.full(n_sets, -np.inf), x[..., :1], np.zeros(n_sets, int))
-    closeness = np.where(failed, log_proposal, -np.inf)
-    nearest = pick(x, closeness.argmax(axis=1)[:, None])
-    return Proposals(x, weight, closeness.max(axis=1), nearest, failed.sum(axis=1))
+    return Proposals(x, weight, log_proposal, failed)
 
 
 def jump(
@@ -87,16 +85,24 @@ def jump(
 
 
 def step_locally(
-    target: Target, mixture: Mixture, chains: Points, step: Array, rng: "np.random.Generator"
+    target: LogDensity,
+    mixture: Mixture,
+    chains: Points,
+    step: Array,
+    rng: "np.random.Generator",
+    score: Callable[[Array], Array] = lambda weight: weight,
 ) -> tuple[Points, Array]:
-    """One local step of each chain, of about the size `step`; and each set's acceptances."""
+    """One local step of each chain, of about the size `step`; and each set's acceptances.
+
+    Warm-up may pass a `score` other than the weight itself, to lure the chains somewhere.
+    """
     # Sizes vary widely, so that some suit a chain wherever the mixture fits badly.
     sizes = np.minimum(1, step * np.exp(rng.uniform(-1.2, 0.8, chains.weight.shape)))
     x = np.empty(chains.x.shape)
     for columns in blocks(x.shape[-1], len(x), block_size(mixture)):
         x[..., columns] = mixture.perturb(chains.x[..., columns], sizes[:, columns], rng)
     proposed = weigh(target, mixture, x)
-    moved = accept_once(chains.weight, proposed.weight, rng)
+    moved = accept_once(score(chains.weight), score(proposed.weight), rng)
     x = np.where(moved[:, None], x, chains.x)
     return Points(x, np.where(moved, proposed.weight, chains.weight)), moved.sum(axis=1)
 

@@ -52,8 +52,8 @@ class Tally:
 
     sums: Array  # (sets, 5): jumps, weights, squared weights, arithmetic failures, acceptances
     largest: Array  # weight
-    closeness: Array
-    failure: Array
+    closeness: Array  # the largest log proposal density at which arithmetic failed
+    failure: Array  # (sets, dim, 1): where that was
 
     @classmethod
     def of(cls, proposals: Proposals, accepted: Array, level: Array, cap: float) -> "Tally":
@@ -61,12 +61,15 @@ class Tally:
         np.exp(np.clip(weight, -100, 100, out=weight), out=weight)
         if cap < np.inf:
             weight /= 1 + weight / cap
-        count, squares = (
-            np.full(len(weight), weight.shape[1]),
-            np.einsum("sn,sn->s", weight, weight),
-        )
-        sums = np.stack([count, weight.sum(axis=1), squares, proposals.n_failed, accepted], axis=1)
-        return cls(sums, weight.max(axis=1), proposals.closeness, proposals.failure.copy())
+        sums = np.zeros((len(weight), 5))
+        sums[:, 0], sums[:, 1], sums[:, 4] = weight.shape[1], weight.sum(axis=1), accepted
+        sums[:, 2] = np.einsum("sn,sn->s", weight, weight)
+        closeness = np.full((len(weight), 1), -np.inf)
+        if proposals.failed.any():
+            sums[:, 3] = proposals.failed.sum(axis=1)
+            closeness = np.where(proposals.failed, proposals.log_proposal, -np.inf)
+        nearest = proposals.x[np.arange(len(weight)), :, closeness.argmax(axis=1), None]
+        return cls(sums, weight.max(axis=1), closeness.max(axis=1), nearest)
 
     def __add__(self, other: "Tally") -> "Tally":
         closer = other.closeness > self.closeness

@@ -6,13 +6,13 @@ an improper posterior, whose mass per decade of distance never falls.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from posterity.core.linked import Array
-from posterity.samplers.metropolis.density import Stretch, Target, pick
+from posterity.samplers.metropolis.density import Target, pick
 from posterity.samplers.metropolis.mixture import Mixture
+from posterity.samplers.metropolis.warps import Stretch
 
 _TAIL_RADII = np.array([30.0, 1e3])
 _FAR_RADII = np.array([1e20, 1e40])
@@ -47,12 +47,7 @@ def stretched(target: Target, mixture: Mixture, chosen: Array) -> tuple[Target, 
     """Both, in coordinates where the `chosen` tails are light."""
     centre, _, sd = _main_component(mixture)
     stretch = Stretch(chosen, centre, sd)
-    centres, slope = (
-        part.swapaxes(1, 2)[..., None]
-        for part in stretch.backward(mixture.centre[..., 0].swapaxes(1, 2))
-    )
-    mixture = replace(mixture, centre=centres, factor=mixture.factor * slope)
-    return replace(target, stretch=stretch), mixture
+    return target.warped(stretch), mixture.warped(stretch)
 
 
 def endless_direction(target: Target, mixture: Mixture, hints: Array) -> Array:
@@ -126,4 +121,4 @@ def _edges(
         rows, inner, outer = rows[going], inner[going], outer[going]
         if not rows.size:
             return
-    yield from zip(rows.tolist(), target.take(rows).unstretch(outer)[..., 0].T, strict=True)
+    yield from zip(rows.tolist(), target.take(rows).unwarp(outer)[0][..., 0].T, strict=True)

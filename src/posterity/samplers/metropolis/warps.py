@@ -1,0 +1,87 @@
+"""Changes of single coordinates that bring a posterior nearer to normal.
+
+No mixture of ellipses can cover power-law tails along several axes, or a little skew in each of
+fifty. Both belong to one coordinate at a time, so both are cheaply removed that way. Each warp
+gives the old coordinates z from the new x, and leaves the neighbourhood of its centre alone.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from posterity.core.linked import Array
+
+_KNEE = 2.5  # in standard deviations: where a warp turns from its centre to its tails
+_MOST_BEND = 0.85
+
+
+@dataclass(frozen=True)
+class Warp(ABC):
+    """Every array is `(sets, dim, 1)`. Where `amount` is 0 the coordinate is unchanged."""
+
+    amount: Array
+    centre: Array
+    sd: Array
+
+    def take(self, rows: Array | slice) -> Self:
+        return replace(self, amount=self.amount[rows], centre=self.centre[rows], sd=self.sd[rows])
+
+    def forward(self, x: Array) -> tuple[Array, Array]:
+        """z, and the log of the Jacobian determinant."""
+        chosen = np.flatnonzero(self.amount.any(axis=(0, 2)))
+        centre, unit = self.centre[:, chosen], _KNEE * self.sd[:, chosen]
+        moved, slope = self._forward((x[:, chosen] - centre) / unit, self.amount[:, chosen])
+        z = x.copy()
+        z[:, chosen] = centre + unit * moved
+        return z, np.log(slope).sum(axis=1)
+
+    def backward(self, z: Array) -> tuple[Array, Array]:
+        """x, and its slope in each coordinate."""
+        unit = _KNEE * self.sd
+        moved = self._backward((z - self.centre) / unit, self.amount)
+        x = np.where(self.amount == 0, z, self.centre + unit * moved)
+        return x, 1 / self._forward(moved, self.amount)[1]
+
+    @abstractmethod
+    def _forward(self, x: Array, amount: Array) -> tuple[Array, Array]:
+        """The map in standard units, and its slope."""
+
+    @abstractmethod
+    def _backward(self, z: Array, amount: Array) -> Array: ...
+
+
+class Stretch(Warp):
+    """z = sinh(x), which turns a power-law tail in z into an exponential tail in x."""
+
+    def _forward(self, x: Array, amount: Array) -> tuple[Array, Array]:
+        return np.where(amount, np.sinh(x), x), np.cosh(amount * x)
+
+    def _backward(self, z: Array, amount: Array) -> Array:
+        return np.where(amount, np.arcsinh(z), z)
+
+
+class Bend(Warp):
+    """A hyperbola whose slope runs from 1 - amount to 1 + amount, which skews a normal."""
+
+    def _forward(self, x: Array, amount: Array) -> tuple[Array, Array]:
+        root = np.sqrt(1 + x * x)
+        return x + amount * (root - 1), 1 + amount * x / root
+
+    def _backward(self, z: Array, amount: Array) -> Array:
+        shifted, rest = z + amount, 1 - amount**2
+        return (shifted - amount * np.sqrt(shifted**2 + rest)) / rest
+
+    @classmethod
+    def fit(cls, z: Array, count: Array) -> Self:
+        """The bend that removes whatever skew is clear in points worth `count` draws each."""
+        total = count.sum(axis=1)[:, None, None]
+        share = count[..., None] / total
+        mean = z @ share
+        sd = np.sqrt((z - mean) ** 2 @ share)
+        standard = np.clip((z - mean) / sd, -4, 4)
+        skew = (standard * standard * standard) @ share
+        clear = np.abs(skew) > np.maximum(0.1, 3 * np.sqrt(6 / total))
+        amount = np.where(clear, np.clip(skew * _KNEE / 2.4, -_MOST_BEND, _MOST_BEND), 0)
+        return cls(amount, mean - amount * sd / (2 * _KNEE), np.where(sd > 0, sd, 1))
