@@ -112,7 +112,7 @@ class Distribution(Hooks):
 
         Examples:
             >>> po.Beta(0.5, 0.5).hpd_set()
-            [Interval(low=0, high=0.460771), Interval(low=0.539229, high=1)]
+            [Interval(low=0, high=0.46077), Interval(low=0.53923, high=1)]
         """
         with np.errstate(all="ignore"):
             ends = self._hpd_set(as_probability(prob))

@@ -76,14 +76,14 @@ class Hooks(Structure):
 
     def _mean(self) -> Array:
         """Infinite where one tail's integral diverges, and NaN (undefined) where both do."""
-        return self._table.mean()
+        return self._moments[0]
 
     def _var(self) -> Array:
         """Infinite where the integral diverges, and NaN where the mean is undefined."""
-        return self._table.var()
+        return self._moments[1]
 
     def _mode(self) -> Array:
-        return generic.mode(self)
+        return generic.mode(self._line)
 
     def _interval(self, prob: float) -> tuple[Array, Array]:
         tail = np.array((1 - prob) / 2, ndmin=2)
@@ -115,7 +115,9 @@ class Hooks(Structure):
 
     def _rough_quantile(self, p: Array, upper: bool) -> Array:
         """Where the search for a quantile starts."""
-        return self._range.from_free(np.zeros((1, 1)))[0]
+        if self._has_tails:
+            return self._range.from_free(np.zeros((1, 1)))[0]
+        return self._table.rough_quantile(p, upper)
 
     def _landmarks(self) -> Array:
         """Points near every feature of the density, in any order along a new first axis."""
@@ -146,8 +148,16 @@ class Hooks(Structure):
         return family._log_tail is not Hooks._log_tail or family._logcdf is not Hooks._logcdf
 
     @cached_property
-    def _table(self) -> "generic.Table":
-        return generic.Table(self)
+    def _line(self) -> generic.Line:
+        return generic.Line(self)
+
+    @cached_property
+    def _table(self) -> generic.Table:
+        return generic.Table(self._line)
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array]:
+        return generic.mean_and_var(self._line)
 
     def _anywhere(
         self,

@@ -2,12 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
+from math import prod
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from posterity.core.batch import BATCH
 from posterity.core.errors import InputError
-from posterity.core.hidden import PLAIN, Hidden, broadcast_shapes, join
+from posterity.core.hidden import PLAIN, Hidden, broadcast_shapes, expand, join
 from posterity.core.inputs import as_shape, require_aligned
 from posterity.core.linked import Array
 from posterity.core.streams import digest
@@ -75,6 +77,17 @@ class Structure:
         components = tuple(component._map(function) for component in self._components)
         mapped._assemble(arguments, components, self._options, self._size)
         return mapped
+
+    def _select(self, mask: Array) -> Self | None:
+        """The distributions where a raw `mask` holds, along the samples axis, if that is simple."""
+        if prod(self._raw_shape) == 1 and not self._batch_shape:
+            return self
+        if self._components or self._options or any(d.ndim for d in self.domains.values()):
+            return None
+        selected = object.__new__(type(self))
+        chosen = {name: expand(x.raw, mask.shape)[mask] for name, x in self._arguments.items()}
+        selected._assemble({name: BATCH.wrap(x[None]) for name, x in chosen.items()}, (), (), ())
+        return selected
 
     def _leaves(self) -> Iterator[Hidden]:
         """Every argument, at any depth."""

@@ -17,25 +17,26 @@ def find_root(
     high: Any,
     start: Array,
     tolerance: Any = 1e-9,
+    first_slope: Any = 1.0,
 ) -> Array:
     """Where a rising function reaches 0, from `low` to `high`; an end if it never does.
 
-    `function` gives its values and its slopes, or None to use secants. Steps that stray or stall
-    give way to halving the number of floats in the bracket, so even a jump is found exactly. Values
-    within `tolerance` of 0 are finished by one more step.
+    `function` gives its values and its slopes, or None to use `first_slope` and then secants. Steps
+    that stray or stall give way to bisection, so even a jump is found exactly. Values within
+    `tolerance` of 0 are finished by one more step.
     """
     x = np.array(start, dtype=float)
     low, high = np.full(x.shape, low, dtype=float), np.full(x.shape, high, dtype=float)
     root, done = x, np.zeros(x.shape, dtype=bool)
     last_x, last_value, earlier_value = x, np.full(x.shape, np.inf), np.full(x.shape, np.inf)
-    for _ in range(300):
+    for turn in range(300):
         value, slope = function(x)
         if slope is None:
-            slope = (value - last_value) / (x - last_x)
+            slope = (value - last_value) / (x - last_x) if turn else first_slope
         low, high = np.where(value < 0, x, low), np.where(value >= 0, x, high)
         stepped, middle = x - value / slope, _middle(low, high)
         sound = (slope > 0) & (slope < np.inf) & (stepped >= low) & (stepped <= high)
-        close = sound & ((np.abs(value) <= tolerance) | (stepped == x))
+        close = sound & ((np.abs(value) <= tolerance) | (stepped == x) & (np.abs(value) < 1))
         answer = np.where(close, stepped, np.where(np.isnan(value), np.nan, high))
         root = np.where(done, root, answer)
         done = done | close | np.isnan(value) | (middle <= low) | (middle >= high)
@@ -43,6 +44,8 @@ def find_root(
             break
         sound &= (stepped > low) & (stepped < high) & (np.abs(value) < 0.5 * np.abs(earlier_value))
         last_x, last_value, earlier_value = x, value, last_value
+        if turn % 2:  # halving the length suits a narrow bracket, and halving the floats a vast one
+            middle = np.where(high - low < 1e6, low / 2 + high / 2, middle)
         x = np.where(done, x, np.where(sound, stepped, middle))
     return root
 

@@ -1,0 +1,85 @@
+"""Quantiles by inverting the tails, and the values of a discrete distribution."""
+
+from collections.abc import Callable
+from math import prod
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from posterity.core.errors import InputTypeError
+from posterity.core.limits import require_memory
+from posterity.core.linked import Array
+from posterity.distributions.numerics.elementary import choose
+from posterity.distributions.numerics.roots import along_first, find_root, first_whole
+from posterity.distributions.support import Integers
+
+if TYPE_CHECKING:
+    from posterity.distributions.hooks import Hooks
+
+
+def inverse_tail(distribution: "Hooks", p: Array, upper: bool) -> Array:
+    support = distribution._range
+    shape = np.broadcast_shapes(p.shape, distribution._raw_shape)
+    start = np.broadcast_to(np.asarray(distribution._rough_quantile(p, upper)), shape)
+    gap = _gap(distribution, p, upper)
+    if isinstance(support, Integers):
+        found = first_whole(lambda k: gap(k)[0] >= 0, support.low, support.high, start)
+        return np.where(np.isnan(gap(np.minimum(found, 1e300))[0]), np.nan, found)
+
+    def equation(x: Array, stretch: Array | float = 0.0) -> tuple[Array, Array]:
+        value, log_tail = gap(x)
+        if distribution.discrete:
+            return value, np.zeros(shape)
+        return value, np.exp(distribution._log_density(x) + stretch - log_tail)
+
+    low = np.nextafter(np.asarray(support.low, dtype=float), -np.inf)  # the end may hold mass
+    x = find_root(equation, low, support.high, start)
+    # Beside 0 and 1, floats run out before logarithms do.
+    cramped = (support.low == 0) & ((x < 1e-290) | (x > 1e290) | (support.high == 1) & (x > 0.9999))
+    if not cramped.any() or distribution.discrete:
+        return x
+    start = np.nan_to_num(support.to_free(x), posinf=700, neginf=-700)
+    z = find_root(lambda z: equation(*support.from_free(z)), -1e15, 1e15, start)
+    z = np.where(np.abs(z) < 0.9e15, z, z * np.inf)
+    return choose(cramped, support.from_free(z)[0], x)
+
+
+def _gap(distribution: "Hooks", p: Array, upper: bool) -> Callable[[Array], tuple[Array, Array]]:
+    """A function that rises through 0 at the quantile, and the log of the smaller tail."""
+    from_top, small = (p > 0.5) != upper, np.minimum(p, 1 - p)
+    target = np.log(small)
+    # Rounding must not push quantile(cdf(k)) on to the next value.
+    slack = 0.0
+    if distribution.discrete:
+        slack = 1e-13 * (1 - target) + np.minimum(np.where(p > 0.5, 1.2e-16 / small, 0), 0.1)
+
+    def gap(x: Array) -> tuple[Array, Array]:
+        if from_top.all() or not from_top.any():
+            log = distribution._logsf(x) if from_top.all() else distribution._logcdf(x)
+        else:
+            log = np.where(from_top, distribution._logsf(x), distribution._logcdf(x))
+        difference = np.where(log == target, 0, np.where(from_top, target - log, log - target))
+        return difference + np.where(small > 0, slack, 0), log
+
+    return gap
+
+
+def whole_values(distribution: "Hooks", tail: float) -> Array:
+    if not isinstance(distribution._range, Integers):
+        raise InputTypeError(f"{type(distribution).__name__} must define _values.")
+    p, shape = np.array(tail, ndmin=2), distribution._raw_shape
+    low, high = np.asarray(distribution._quantile(p)), np.asarray(distribution._upper_quantile(p))
+    count = np.nanmax(high - low, initial=0) + 1
+    require_memory(8 * count * prod(shape), "Listing every value", "Summarise draws instead")
+    return np.minimum(low + along_first(np.arange(count), len(shape)), high)
+
+
+def masses(distribution: "Hooks", tail: float) -> tuple[Array, Array]:
+    """The distinct values in order along a first axis, padded with infinity, and their masses."""
+    x = np.asarray(distribution._values(tail), dtype=float)
+    shape = distribution._raw_shape
+    x = x.reshape(len(x), *[1] * (len(shape) + 1 - x.ndim), *x.shape[1:])
+    x = np.sort(np.broadcast_to(x, (len(x), *shape)), axis=0)
+    x[1:][x[1:] == x[:-1]] = np.inf
+    x.sort(axis=0)
+    return x, np.where(x < np.inf, np.exp(distribution._log_density(x)), 0)
