@@ -6,6 +6,7 @@ from typing import Any
 from posterity.core.errors import InputTypeError
 from posterity.core.streams import Seed, Stream
 from posterity.distributions import Distribution
+from posterity.likelihood import MaximumLikelihood, maximize
 from posterity.posterior import Posterior, fit
 from posterity.problem import Definition, Experiment, Problem, given
 from posterity.problem.design import read_data, read_known
@@ -106,6 +107,14 @@ class Model:
         """
         parameters = {name: values.pop(name) for name in self._definition.names if name in values}
         return given.log_likelihood(self._bind(data, values), parameters)
+
+    def maximum_likelihood(self, /, data: Any, **known: Any) -> MaximumLikelihood:
+        """The estimates that make the data likeliest, with likelihood-drop intervals.
+
+        The priors give only each parameter's range. A hierarchical layer is integrated out, which
+        makes this empirical Bayes.
+        """
+        return maximize(self._bind(data, known))
 
     def __repr__(self) -> str:
         definition = self._definition

@@ -83,7 +83,8 @@ def test_constant_and_missing_draws():
         np.log(po.Draws([1.0, -1.0])).hpd()
 
 
-@pytest.mark.parametrize("scale", [1e-200, 1e-20, 1e20, 1e200])
+# About 1e±20 and 1e±200. Powers of two, since rounding can reorder the ranks in a folded R-hat.
+@pytest.mark.parametrize("scale", [2.0**-664, 2.0**-66, 2.0**66, 2.0**664])
 def test_summaries_do_not_depend_on_the_scale(rng, scale):
     x = po.Draws(rng.normal(size=(4, 500)))
     np.testing.assert_allclose(po.summary(x=x * scale) / scale, po.summary(x=x), rtol=1e-9)

@@ -75,7 +75,7 @@ class Vectorized:
     def plain(self, arguments: dict[str, Any], varying: Collection[str]) -> Any:
         """One call with plain values; None if its arithmetic fails."""
         try:
-            return self.function(**arguments)
+            result = self.function(**arguments)
         except Exception as error:
             if is_arithmetic(error):
                 self.failure = error.with_traceback(None)
@@ -83,6 +83,7 @@ class Vectorized:
             shown = ", ".join(f"{name}={np.asarray(arguments[name]).tolist()}" for name in varying)
             error.add_note(f"{self.title} raised this when called with {shown:.500}.")
             raise
+        return self.accept(None) if result is None else result  # which refuses it
 
     def _one_by_one(self, arguments: Arguments) -> Any:
         hidden = _hidden_shape(arguments)

@@ -9,15 +9,16 @@ from posterity.core.errors import InputError, InputTypeError, suggest
 from posterity.distributions import Distribution, as_distribution
 
 # Calls take parameters, known values and options side by side, so they cannot share a name.
-RESERVED = frozenset(
+_OPTIONS = frozenset(
     {
         *("data", "draws", "chains", "method", "rng", "strict", "progress", "repeats"),
-        *("start", "proposal", "warmup", "thin", "budget", "log_prior", "chain", "draw"),
+        *("start", "proposal", "warmup", "thin", "budget", "log_prior"),
         *("grid", "prob", "replicates", "estimand", "decide", "simulator", "workers", "checkpoint"),
         *("interval_kind", "point_estimate", "null_holds", "exhaustive"),
         *("on_failure", "per_replicate"),
     }
 )
+RESERVED = _OPTIONS | {"chain", "draw"}  # ArviZ's dimensions
 
 
 class Statement:
@@ -82,7 +83,7 @@ class Definition:
                     "give it the prior po.Fixed(value)."
                 )
             if name not in self.known_names:
-                choices = self.known_names + _nearly(name, RESERVED)
+                choices = self.known_names + _nearly(name, [*self.priors, *sorted(_OPTIONS)])
                 raise InputTypeError(f"The model does not use {name!r}. {suggest(name, choices)}")
         for statement in statements:
             for name in statement.required:
