@@ -1,4 +1,4 @@
-"""The public methods of every distribution. Its state is in `structure`, its formulas in `hooks`."""
+"""The public methods of every distribution, over its `structure` and its `hooks`."""
 
 from collections.abc import Callable
 from math import prod

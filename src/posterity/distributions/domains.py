@@ -9,6 +9,7 @@ import numpy as np
 from posterity.core.hidden import PLAIN, Each, Hidden
 from posterity.core.inputs import lift, require
 from posterity.core.linked import Array
+from posterity.distributions.numerics.elementary import choose
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,7 @@ def keep_valid(ok: Array, value: Hidden, name: str, complaint: str) -> Hidden:
         return value
     if not value.frame.tentative:
         require(ok, value, name, complaint)
-    masked: Hidden = np.where(value.frame.wrap(ok), value, np.nan)  # type: ignore[assignment]
-    return masked
+    return value.frame.wrap(choose(ok, value.raw, np.nan))
 
 
 def is_whole(x: Array) -> Array:

@@ -1,6 +1,7 @@
 """Many draws at once: fixed blocks, each with its own stream, so threads change nothing."""
 
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ def draw(distribution: Hooks, stream: Stream, shape: Shape) -> Array:
             return distribution._sample(stream.generator(), shape)
     varies = distribution._raw_shape[axis] > 1
 
-    def key(part: slice) -> tuple[object, ...]:
+    def key(part: slice) -> Any:
         return (..., part) if axis == -1 else (..., part, slice(None))
 
     def sample(part: slice) -> Array:

@@ -2,9 +2,9 @@
 
 A family declares `domains` and `_support` and writes `_logpdf`; any other hook only adds speed or
 accuracy. Hooks see raw arrays, `(*shape, sets, samples)`, so plain elementwise NumPy serves for
-numbers, arrays, `po.each`, Draws and a sampler's proposals alike. Their input may have extra leading
-axes and may be `Linked`; their result need only broadcast to the full shape. They run with NumPy's
-floating-point warnings off, and must turn a NaN parameter into a NaN result.
+numbers, arrays, `po.each`, Draws and a sampler's proposals alike. Their input may have extra
+leading axes and may be `Linked`; their result need only broadcast to the full shape. They run with
+NumPy's floating-point warnings off, and must turn a NaN parameter into a NaN result.
 """
 
 from collections.abc import Callable
@@ -94,7 +94,7 @@ class Hooks(Structure):
         return generic.shortest_interval(self, prob)
 
     def _hpd_set(self, prob: float) -> tuple[Array, Array]:
-        """The ends of the densest intervals, in order along a new first axis; NaN marks no piece."""
+        """The ends of the densest intervals, in order along a new first axis padded with NaN."""
         return generic.densest_set(self, prob)
 
     def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 
 from posterity.core.batch import BATCH
 from posterity.core.errors import InputError
-from posterity.core.hidden import PLAIN, Hidden, broadcast_shapes, expand, join
+from posterity.core.hidden import PLAIN, Frame, Hidden, broadcast_shapes, expand, join
 from posterity.core.inputs import as_shape, require_aligned
 from posterity.core.linked import Array
 from posterity.core.streams import digest
@@ -36,7 +36,7 @@ class Structure:
         """Check `arguments` against `domains`.
 
         `components` are the distributions that this one is built on; `options` are settings that
-        are not arrays. With `size`, these are the whole state: derive the rest in cached properties.
+        are not arrays. With `size`, these are the whole state: derive the rest in properties.
         """
         require_aligned(arguments)
         family = type(self).__name__
@@ -65,7 +65,7 @@ class Structure:
             frames.append(component._frame)
             shapes[f"component {position}"] = component._batch_shape
         shapes["size"] = size
-        self._frame = join(frames)
+        self._frame: Frame = join(frames)
         self._batch_shape: Shape = broadcast_shapes(shapes)
         if size and self._batch_shape != size:
             raise InputError(f"size is {size}, but the parameters have shape {self._batch_shape}.")
@@ -171,7 +171,7 @@ def show(value: Hidden) -> str:
         threshold=8,
         edgeitems=2,
         separator=", ",
-        formatter={"all": lambda x: f"{x:.12g}" if x.is_integer() else f"{x:.7g}"},
+        formatter={"float_kind": lambda x: f"{x:.12g}" if x.is_integer() else f"{x:.7g}"},
     )
     text = " ".join(text.split())
     return text if value.frame.sets is None else f"each({text})"

@@ -58,15 +58,13 @@ def _level_set(line: Line, prob: float) -> tuple[Array, Array]:
         before, after = np.maximum(cell - 1, 0), np.minimum(cell, len(grid) - 1)
         left, right = np.take_along_axis(grid, before, 0), np.take_along_axis(grid, after, 0)
         left, sign = np.where(real, left, right), line.column((-1) ** np.arange(len(cell)))
-        slope = np.abs(
-            np.take_along_axis(heights, after, 0) - np.take_along_axis(heights, before, 0)
-        )
+        rise = np.take_along_axis(heights, after, 0) - np.take_along_axis(heights, before, 0)
         t = find_root(
             lambda t: (sign * (height(t) - level), None),
             left,
             right,
             left / 2 + right / 2,
-            first_slope=slope / (right - left),
+            first_slope=np.abs(rise) / (right - left),
         )
         x = choose(cell == len(grid), line.support.high, line.value(t)[0])
         return choose(cell == 0, line.support.low, x), real, cell == 0

@@ -42,10 +42,7 @@ class Table:
     def rough_quantile(self, p: Array, upper: bool) -> Array:
         """The middle of the panel that holds a quantile."""
         target = (np.log(p) + self.log_total)[..., None]
-        if upper:
-            panel = count_up_to(-self.above, -target)
-        else:
-            panel = count_up_to(self.below, target) - 1
+        panel = count_up_to(-self.above, -target) if upper else count_up_to(self.below, target) - 1
         panel = panel.clip(0, self.lows.shape[-1] - 1)
         return self.line.value((pick(self.lows, panel) + pick(self.highs, panel))[..., 0] / 2)[0]
 

@@ -6,6 +6,7 @@ of size n log n are therefore cancelled on paper, which leaves deviances and Sti
 """
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -21,10 +22,17 @@ _FEW = 1024  # so many calls of math.lgamma cost a thousandth of importing SciPy
 def log_gamma(x: Any) -> Array:
     """log Γ(x), for x >= 0."""
     x = np.asarray(x)
+    if x.size > 16 and 1 <= x.min() <= x.max() <= _FEW and (np.floor(x) == x).all():
+        return _log_factorials()[x.astype(np.intp) - 1]
     if x.size > _FEW:
         return special.gammaln(x)
     values = [math.inf if v <= 0 or v > 1e305 else math.lgamma(v) for v in x.ravel().tolist()]
     return np.array(values).reshape(x.shape)
+
+
+@cache
+def _log_factorials() -> Array:
+    return np.array([math.lgamma(n + 1) for n in range(_FEW)])
 
 
 def stirling_remainder(k: Any) -> Array:

@@ -12,8 +12,14 @@ import numpy as np
 
 from posterity.core.lazy import special
 from posterity.core.linked import Array, from_log, from_logit, link
-from posterity.distributions.numerics.elementary import patch, softplus
-from posterity.distributions.numerics.gamma import log_beta, log_binomial, log_gamma, log_poisson
+from posterity.distributions.numerics.elementary import LOG_ROOT_2PI, patch, softplus
+from posterity.distributions.numerics.gamma import (
+    deviance,
+    log_beta,
+    log_binomial,
+    log_gamma,
+    log_poisson,
+)
 from posterity.distributions.numerics.roots import find_root
 from posterity.distributions.numerics.rows import by_rows
 
@@ -24,11 +30,12 @@ def beta_tail(a: Any, b: Any, x: Array, y: Array) -> Array:
     """P(X <= x) for X ~ Beta(a, b), where y = 1 - x. The upper tail is `beta_tail(b, a, y, x)`."""
     plain_x, plain_y = np.asarray(x), np.asarray(y)
     flip = plain_x > 0.5
-    near = by_rows(
-        special.betainc, np.where(flip, b, a), np.where(flip, a, b), np.minimum(plain_x, plain_y)
-    )
+    huge = np.minimum(a, b) > 1e7
+    smaller = np.where(huge, np.nan, np.minimum(plain_x, plain_y))
+    near = by_rows(special.betainc, np.where(flip, b, a), np.where(flip, a, b), smaller)
     tail = np.where(flip, 1 - near, near)
     tail = patch(tail, flip & (near > 0.999), _beta_complement, a, b, plain_x, plain_y)
+    tail = patch(tail, huge, _saddlepoint_beta_tail, a, b, plain_x, plain_y)
     tail = patch(tail, plain_x < _TINY, lambda *v: np.exp(_log_beta_start(*v)), a, b, x)
     return patch(tail, plain_y < _TINY, lambda *v: -np.expm1(_log_beta_start(*v)), b, a, y)
 
@@ -52,21 +59,22 @@ def gamma_tail(a: Any, x: Array, upper: bool) -> Array:
 
 def log_gamma_tail(a: Any, x: Array, upper: bool) -> Array:
     tail = gamma_tail(a, x, upper)
-    log = patch(np.log(tail), tail > 0.99, lambda *v: np.log1p(-gamma_tail(*v, not upper)), a, x)
+    log = patch(
+        np.log(tail), tail > 0.99, lambda a, x: np.log1p(-gamma_tail(a, x, not upper)), a, x
+    )
     far = (tail < 1e-100) & ((x > a + 1) if upper else (x < a))
     return patch(log, far, partial(_log_far_gamma_tail, upper=upper), a, x)
 
 
 def beta_quantile(a: Array, b: Array, p: Array, upper: bool) -> Array:
     """The x that cuts off a tail of `p`, linked if it is near 0 or 1."""
-    if a.size == b.size == p.size == 1:  # one comparison of floats is worth ten of arrays
-        if _is_ordinary(a.item(), b.item(), p.item()):
-            x = (special.betainccinv if upper else special.betaincinv)(a, b, p)
-            if _TINY < x.item() < 0.999:
-                return x
-    ordinary = _is_ordinary(a, b, p)
     inverse = special.betainccinv if upper else special.betaincinv
-    x = by_rows(inverse, np.where(ordinary, a, np.nan), b, p)
+    # For one value, checks on floats take a tenth of the time of checks on arrays.
+    if a.size == b.size == p.size == 1 and _is_ordinary(a.item(), b.item(), p.item()):
+        x = inverse(a, b, p)
+        if _TINY < x.item() < 0.999:
+            return x
+    x = by_rows(inverse, np.where(_is_ordinary(a, b, p), a, np.nan), b, p)
     if (trusted := (x > _TINY) & (x < 0.999)).all():
         return x
     logit = patch(np.log(x) - np.log1p(-x), ~trusted, partial(_beta_logit, upper=upper), a, b, p, x)
@@ -90,6 +98,15 @@ def _is_ordinary(a: Any, b: Any, p: Any) -> Any:
 
 def _beta_complement(a: Array, b: Array, x: Array, y: Array) -> Array:
     return patch(special.betainc(a, b, x), y < 0.01, special.betaincc, b, a, y)
+
+
+def _saddlepoint_beta_tail(a: Array, b: Array, x: Array, y: Array) -> Array:
+    """Lugannani and Rice's formula. It errs by min(a, b)^-1.5, while SciPy's error grows."""
+    excess, spread = b * x - a * y, np.sqrt(1 / a + 1 / b)
+    half_square = deviance(a, (a + b) * x, excess) + deviance(b, (a + b) * y, -excess)
+    u, w = excess * spread, np.copysign(np.sqrt(2 * half_square), excess)
+    skew = np.where(np.abs(u) < 1e-3, (1 / a - 1 / b) / (3 * spread), 1 / w - 1 / u)
+    return special.ndtr(w) + np.exp(-half_square - LOG_ROOT_2PI) * skew
 
 
 def _log_beta_start(a: Array, b: Array, x: Array) -> Array:

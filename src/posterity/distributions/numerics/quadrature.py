@@ -37,7 +37,7 @@ class Integrand:
         logs = errors = self.over(lows, highs)
         floor = log_sum_exp(logs) + np.log(1e-24)
         for turn in range(50):
-            # The tolerances ease as panels shrink, so jumps and rounding noise cannot go on for ever.
+            # The tolerances ease, so that jumps and rounding noise are not chased for ever.
             rough = (errors > logs + np.log(1e-9) + 0.3 * turn) & (errors > floor + 0.6 * turn)
             rough &= highs - lows > (NODES if self.whole else 0)
             if not (count := min(rough.sum(axis=0).max(initial=0), 256 if turn == 0 else 24)):

@@ -7,6 +7,7 @@ import numpy as np
 
 from posterity.core.linked import Array
 from posterity.distributions.numerics.elementary import softplus, times
+from posterity.distributions.numerics.gamma import log_gamma_ratio
 
 Shape = tuple[int, ...]
 
@@ -16,10 +17,7 @@ _SAFE = 1e-100  # scales beyond this could overflow or underflow when squared
 def total(term: Any, shape: Shape) -> Array:
     """The sum of a raw term over the visible `shape`, without broadcasting it there first."""
     term = np.asarray(term)
-    if term.ndim <= 2:
-        summed = term.reshape(1, 1) if term.ndim == 0 else term
-    else:
-        summed = term.sum(axis=tuple(range(term.ndim - 2)))
+    summed = _hidden(term) if is_shared(term) else term.sum(axis=tuple(range(term.ndim - 2)))
     if (count := prod(shape)) == 0:
         return np.zeros(summed.shape)
     copies = count // prod(term.shape[:-2])
@@ -58,8 +56,17 @@ def softplus_total(weight: Array, x: Array, shape: Shape) -> Array:
     return weighted_total(weight, softplus(x), shape)
 
 
+def log_gamma_ratio_total(a: Array, counts: Array, shape: Shape) -> Array:
+    """`total(log Γ(a + counts) - log Γ(a))`. With a shared `a`, equal counts are done once."""
+    if not (is_shared(a) and counts.shape[-2:] == (1, 1) and 0 not in shape):
+        return total(log_gamma_ratio(a, counts), shape)
+    counts = np.broadcast_to(counts, (*shape, 1, 1))
+    distinct, repeats = (x[:, None, None] for x in np.unique(counts, return_counts=True))
+    return _product_total(1.0 * repeats, log_gamma_ratio(_hidden(a), distinct), (len(distinct),))
+
+
 def _hidden(shared: Array) -> Array:
-    return np.asarray(shared).reshape(shared.shape[-2:])
+    return np.asarray(shared).reshape(shared.shape[-2:] or (1, 1))
 
 
 def _product_total(first: Array, second: Array, shape: Shape) -> Array:
@@ -67,7 +74,7 @@ def _product_total(first: Array, second: Array, shape: Shape) -> Array:
         return _hidden(first) * total(second, shape)
     if is_shared(second):
         return _hidden(second) * total(first, shape)
-    if not (first.shape[:-2] == second.shape[:-2] == shape and prod(shape)):
+    if not (first.shape[:-2] == second.shape[:-2] == shape and 0 not in shape):
         return total(first * second, shape)
     if first.size > second.size:
         first, second = second, first

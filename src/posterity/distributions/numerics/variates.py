@@ -25,7 +25,7 @@ def gamma_variates(rng: "np.random.Generator", a: Array, shape: Shape) -> Array:
 def beta_variates(rng: "np.random.Generator", a: Array, b: Array, shape: Shape) -> Array:
     """Beta(a, b), linked if some are near 0 or 1."""
     if a.size == b.size == 1 and prod(shape) > 4096 and 1 < a.item() < 1e6 and 1 < b.item() < 1e6:
-        first, second = _beta_odds(rng, a.item(), b.item(), prod(shape)).reshape(shape), 1.0
+        first, second = _beta_odds(rng, a.item(), b.item(), prod(shape)).reshape(shape), np.ones(1)
     else:
         first, second = gamma_variates(rng, a, shape), gamma_variates(rng, b, shape)
     x = np.add(np.asarray(first), np.asarray(second))

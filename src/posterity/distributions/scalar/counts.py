@@ -19,7 +19,6 @@ from posterity.distributions.numerics.gamma import (
     log_binomial,
     log_choose,
     log_gamma,
-    log_gamma_ratio,
     log_poisson,
 )
 from posterity.distributions.numerics.incomplete import (
@@ -28,7 +27,12 @@ from posterity.distributions.numerics.incomplete import (
     log_beta_tail,
     log_gamma_tail,
 )
-from posterity.distributions.numerics.sums import softplus_total, total, weighted_total
+from posterity.distributions.numerics.sums import (
+    log_gamma_ratio_total,
+    softplus_total,
+    total,
+    weighted_total,
+)
 from posterity.distributions.numerics.variates import (
     binomial_variates,
     gamma_variates,
@@ -214,7 +218,7 @@ class Failures(Trials):
         r, shape = self._r, self._summed_shape(x)
         if cancels(x):
             return super()._summed_logpdf(x)
-        ways = total(log_gamma_ratio(r, x), shape) - total(log_gamma(x + 1), shape)
+        ways = log_gamma_ratio_total(r, x, shape) - total(log_gamma(x + 1), shape)
         return self._summed_chances(r, x, shape) + ways
 
     def _cdf_as_beta(self, x: Array) -> tuple[Array, Array, Array, Array]:

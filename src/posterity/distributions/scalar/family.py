@@ -19,7 +19,7 @@ COUNTS = Integers(0)
 
 
 class Scalar(Distribution):
-    """A family that may also write `_tail`, so that its plain tails are not rounded through logs."""
+    """A family that may also write `_tail`, so that plain tails are not rounded through logs."""
 
     @property
     def _unimodal(self) -> bool:

@@ -6,7 +6,8 @@ import numpy as np
 
 from posterity.core.linked import Array
 from posterity.distributions.domains import COUNT, POSITIVE
-from posterity.distributions.numerics.gamma import log_beta_binomial, log_hypergeometric
+from posterity.distributions.numerics.gamma import log_beta_binomial, log_choose, log_hypergeometric
+from posterity.distributions.numerics.sums import log_gamma_ratio_total, total
 from posterity.distributions.numerics.variates import (
     beta_variates,
     binomial_variates,
@@ -15,7 +16,7 @@ from posterity.distributions.numerics.variates import (
     whole,
 )
 from posterity.distributions.scalar.counts import Count, first_peak
-from posterity.distributions.scalar.family import COUNTS
+from posterity.distributions.scalar.family import COUNTS, cancels
 from posterity.distributions.structure import Shape
 from posterity.distributions.support import Integers
 
@@ -39,6 +40,13 @@ class BetaBinomial(Count):
     def _logpdf(self, x: Array) -> Array:
         n, a, b = map(np.asarray, self._arrays)
         return log_beta_binomial(x, n - x, a, b)
+
+    def _summed_logpdf(self, x: Array) -> Array:
+        (n, a, b), shape = map(np.asarray, self._arrays), self._summed_shape(x)
+        if cancels(n):
+            return super()._summed_logpdf(x)
+        rising = log_gamma_ratio_total(a, x, shape) + log_gamma_ratio_total(b, n - x, shape)
+        return rising - log_gamma_ratio_total(a + b, n, shape) + total(log_choose(n, x), shape)
 
     def _mean(self) -> Array:
         n, a, b = self._arrays
@@ -121,30 +129,30 @@ class Hypergeometric(Count):
 
     @property
     def _support(self) -> Integers:
-        total, successes, n = self._arrays
-        return Integers(np.maximum(n + successes - total, 0), np.minimum(n, successes))
+        items, successes, n = self._arrays
+        return Integers(np.maximum(n + successes - items, 0), np.minimum(n, successes))
 
     def _logpdf(self, x: Array) -> Array:
-        total, successes, n = self._arrays
-        return log_hypergeometric(x, n - x, successes - x, (total - successes - n) + x)
+        items, successes, n = self._arrays
+        return log_hypergeometric(x, n - x, successes - x, (items - successes - n) + x)
 
     def _mean(self) -> Array:
-        total, successes, n = self._arrays
-        return n * successes / np.maximum(total, 1)
+        items, successes, n = self._arrays
+        return n * successes / np.maximum(items, 1)
 
     def _var(self) -> Array:
-        total, successes, n = self._arrays
-        return self._mean() * (total - successes) * (total - n) / np.maximum(total * (total - 1), 1)
+        items, successes, n = self._arrays
+        return self._mean() * (items - successes) * (items - n) / np.maximum(items * (items - 1), 1)
 
     def _mode(self) -> Array:
-        total, successes, n = self._arrays
-        return first_peak((n + 1) * (successes + 1) / (total + 2))
+        items, successes, n = self._arrays
+        return first_peak((n + 1) * (successes + 1) / (items + 2))
 
     def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
-        total, successes, n = self._arrays
-        if not (total + 0 * (successes + n) < 1e9).all():  # NumPy's limit
+        items, successes, n = self._arrays
+        if not (items + 0 * (successes + n) < 1e9).all():  # NumPy's limit
             return super()._sample(rng, shape)
-        return rng.hypergeometric(whole(successes), whole(total - successes), whole(n), shape)
+        return rng.hypergeometric(whole(successes), whole(items - successes), whole(n), shape)
 
     def _scipy(self, stats: Any) -> Any:
         return stats.hypergeom(*self._plain(*map(whole, self._arrays)))
