@@ -1,0 +1,270 @@
+"""One parameter whose elements are updated separately, each by the observations that use it."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from math import prod
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from posterity.core.batch import BATCH
+from posterity.core.errors import NotConjugateError
+from posterity.core.hidden import Hidden, expand
+from posterity.core.linked import Array
+from posterity.distributions import Distribution
+from posterity.distributions.numerics.sums import total
+from posterity.samplers.conjugate.block import Block
+from posterity.samplers.conjugate.forms import (
+    IDENTITY,
+    INVERSE,
+    Form,
+    Link,
+    Shape,
+    only_value,
+    pad,
+    take_elements,
+)
+from posterity.samplers.conjugate.kernels import Arrays, Kernel
+from posterity.samplers.conjugate.observations import Observation, Values, given
+from posterity.samplers.conjugate.quadrature import averaged_over
+from posterity.samplers.conjugate.rules import Category, Rule, rules_for
+from posterity.samplers.conjugate.updates import Predictor, Update, kernels_of, update
+
+
+class Use(NamedTuple):
+    """A parameter's place in some observations, and the rule that applies there."""
+
+    observation: Observation
+    rule: Rule
+    form: Form
+    arguments: dict[str, Array]  # with the parameter taken out
+    index: Array  # for each observation, the element of the parameter that it uses
+    link: Link  # the kernel's variable, as a function of the parameter
+
+
+class Elementwise(Block):
+    def __init__(self, name: str, shape: Shape, update: Update) -> None:
+        self.name, self.names, self.shape, self.update = name, (name,), shape, update
+
+    @classmethod
+    def of(
+        cls, name: str, prior: Distribution, observations: Sequence[Observation], spent: float = 0
+    ) -> Self:
+        """`spent` comes off the first statistic of every element."""
+        shape = prior._batch_shape
+        uses = [use for seen in observations for use in uses_of(name, prior, seen)]
+        if not uses:
+            if not prior.proper:
+                raise NotConjugateError(f"No data depend on {name}, whose prior is improper.")
+            return cls(name, shape, Update(prior, Kernel(), IDENTITY, ()))
+        kernel, link = uses[0].rule.kernel, uses[0].link
+        if any(use.rule.kernel is not kernel or use.link != link for use in uses):
+            raise NotConjugateError(f"{name} has two roles, which need different priors.")
+        statistics = _statistics(uses[0], shape)
+        for use in uses[1:]:
+            pairs = zip(kernel.combine, statistics, _statistics(use, shape), strict=False)
+            statistics = tuple(combine(x, y) for combine, x, y in pairs)
+        if spent:
+            statistics = (statistics[0] - spent, *statistics[1:])
+        return cls(name, shape, update(prior, kernel, link, statistics))
+
+    @property
+    def point(self) -> Values:
+        return {self.name: self._whole(self.update.point)}
+
+    @cached_property
+    def log_ratio(self) -> Array:
+        return total(self.update.log_ratio, self.shape)
+
+    @property
+    def improper(self) -> Array:
+        improper = self.update.improper
+        return np.asarray(improper.any(axis=tuple(range(improper.ndim - 2))))
+
+    def marginal(self, name: str) -> Distribution:
+        return self.update.posterior
+
+    def sample(self, rng: "np.random.Generator", hidden: Shape) -> Values:
+        return {self.name: self.update.posterior._sample(rng, (*self.shape, *hidden))}
+
+    def data_weight(self, name: str, mode: int) -> Array | None:
+        if (weights := self.update.weights(mode)) is None:
+            return None
+        prior, data = weights
+        weight = np.where(data == 0, 0 * prior, data / (prior + data))
+        return None if np.isnan(weight).any() else self._whole(weight)
+
+    def at(self, elements: Array) -> Distribution:
+        """The posterior of some elements, by their flat positions, without updating the rest."""
+        whole, index = self.update, elements[..., None, None]
+        prior = select(whole.prior, self.shape, index)
+        if not whole.statistics:
+            return prior
+        parts = zip(whole.statistics, whole.kernel.axes, strict=True)
+        statistics = tuple(take_elements(x, self.shape, index, ndim) for x, ndim in parts)
+        return update(prior, whole.kernel, whole.link, statistics).posterior
+
+    def predictive(self, observation: Observation) -> Distribution | None:
+        if observation.family is not observation.distribution:
+            found = self.predictive(Observation(observation.family, observation.data))
+            limits = observation.distribution._arguments
+            return found and rebuilt(observation.distribution, limits, (found,))
+        use, *others = uses_of(self.name, self.update.prior, observation)
+        if others or use.form.mask is not None:
+            return None
+        named = use.rule.predictive
+
+        def pick(raw: Array, ndim: int) -> Array:
+            return take_elements(raw, self.shape, use.index, ndim)
+
+        def closed_form(parameters: Arrays) -> Distribution:
+            assert named is not None
+            return named(*use.rule.kernel.to_argument(parameters, use.form), **use.arguments)
+
+        def at(value: Array) -> Distribution:
+            return given(observation.distribution, {self.name: self._whole(value)})
+
+        found = self.update.predictive(Predictor(pick, named and closed_form, at))
+        return found or averaged_over(self.update.posterior, at)
+
+    def _whole(self, raw: Array) -> Array:
+        return expand(raw, (*self.update.prior.shape, *raw.shape[-2:]))
+
+
+def uses_of(name: str, prior: Distribution, observation: Observation) -> list[Use]:
+    """Each part of the observation that depends on a parameter, or the reason why none can fit."""
+    if name not in observation.names:
+        return []
+    family = observation.family
+    title = type(family).__name__
+    (slot, symbol), *others = observation.symbols.items()
+    if others:
+        raise NotConjugateError(f"Both {slot} and {others[0][0]} of {title} depend on parameters.")
+    wanted = kernels_of(prior)
+    rules = [r for r in rules_for(type(family), slot) if wanted is None or r.kernel in wanted]
+    if not rules or rules[0].kernel.ndim != len(prior._event_shape):
+        raise NotConjugateError(
+            f"The {type(prior).__name__} prior of {name} is not conjugate for {title}'s {slot}."
+        )
+    rule, uses = rules[0], []
+    arguments = {key: value.raw for key, value in family._arguments.items()}
+    for form in symbol.forms or ():
+        if not any(term.name == name for term in form.terms):
+            continue
+        term, own = form.single, None
+        if term is not None and (neutral := rule.kernel.neutral(form, symbol.shape)) is not None:
+            own = {**arguments, slot: neutral}
+            ndim = family.domains[slot].ndim
+            index = _rows(term.index[..., 0, :, :], ndim, prior._event_shape, symbol.shape)
+            link = _link(rule, term.link, own)
+        if own is None or index is None or link is None or _mixes_rows(form, ndim):
+            raise NotConjugateError(
+                f"To be conjugate for {name}, {title}'s {slot} must be {rule.kernel.shapes}."
+            )
+        uses.append(Use(observation, rule, form, own, index, link))
+    return uses
+
+
+def select(distribution: Distribution, shape: Shape, index: Array) -> Distribution:
+    """Some of an array of independent distributions, by a raw index into its elements."""
+    arguments = {
+        name: BATCH.wrap(take_elements(x.raw, shape, index, distribution.domains[name].ndim))
+        for name, x in distribution._arguments.items()
+    }
+    components = tuple(select(part, shape, index) for part in distribution._components)
+    return rebuilt(distribution, arguments, components)
+
+
+def rebuilt(
+    distribution: Distribution,
+    arguments: dict[str, Hidden],
+    components: tuple[Distribution, ...] = (),
+    size: Shape = (),
+) -> Distribution:
+    """The same kind of distribution, from other parts."""
+    made = object.__new__(type(distribution))
+    made._assemble(arguments, components, distribution._options, size)
+    return made
+
+
+def _mixes_rows(form: Form, ndim: int) -> bool:
+    return form.mask is not None and ndim > 0
+
+
+def _rows(index: Array, ndim: int, event: Shape, shape: Shape) -> Array | None:
+    """For an argument whose values have `ndim` axes, the parameter's element in each value."""
+    if not ndim:
+        return index
+    index = pad(index, ndim + 2)
+    first = index[(..., *[slice(1)] * ndim, slice(None), slice(None))]
+    size = prod(event)
+    if event and shape[-ndim:] != event:
+        return None
+    if (first % size).any() or (index - first != np.arange(size).reshape(*event, 1, 1)).any():
+        return None
+    return first.reshape(*first.shape[: -2 - ndim], *first.shape[-2:]) // size
+
+
+def _link(rule: Rule, inner: Link, arguments: dict[str, Array]) -> Link | None:
+    """The rule's variable as a function of the parameter, where the argument is `inner` of it."""
+    if rule.link != IDENTITY:
+        return rule.link if inner == IDENTITY else None
+    power = only_value(rule.power(**arguments)) if callable(rule.power) else rule.power
+    if rule.kernel.ndim == 2:
+        flips = {IDENTITY: power < 0, INVERSE: power > 0} if power else {}
+        return None if inner not in flips else INVERSE if flips[inner] else IDENTITY
+    return None if power is None else inner if power == 1 else inner.raised(power)
+
+
+def _statistics(use: Use, shape: Shape) -> Arrays:
+    """The statistics of one use, combined for each element of a parameter of `shape`."""
+    observation, rule, mask = use.observation, use.rule, use.form.mask
+    found: Any = rule.statistics(observation.data, **use.arguments)
+    if isinstance(found[0], Category):
+        which, length = found[0]
+        cells = use.index * length + np.nan_to_num(which).astype(np.intp).clip(0, length - 1)
+        return (_scattered(np.add, np.ones((1, 1)), cells, observation.shape, (*shape, length), 2),)
+    if observation.family is not observation.distribution:
+        found = (found[0] * _is_uncensored(observation, rule), *found[1:])
+    found = rule.kernel.to_variable(tuple(np.asarray(x, dtype=float) for x in found), use.form)
+    if mask is not None:
+        found = [np.where(mask, x, 0) for x in found]
+    parts = zip(rule.kernel.combine, found, rule.kernel.axes, strict=False)
+    return tuple(_grouped(f, x, use.index, observation.shape, shape, 2 + n) for f, x, n in parts)
+
+
+def _is_uncensored(observation: Observation, rule: Rule) -> Array:
+    low, high = (observation.distribution._arguments[end].raw for end in ("low", "high"))
+    if not rule.censorable or low.shape[-1] > 1 or (low > 0).any():
+        raise NotConjugateError("Only waiting times that are censored above stay conjugate.")
+    return observation.data < high
+
+
+def _grouped(
+    combine: np.ufunc, x: Array, index: Array, rows: Shape, shape: Shape, tail: int
+) -> Array:
+    """Combine `x`, which broadcasts over `rows` and has `tail` further axes, by `index`."""
+    if not rows and not shape:
+        return pad(x, tail)
+    size = prod(shape)
+    in_order = index.size == size and index.shape[-2:] == (1, 1)
+    if not (in_order and (size == 1 or (index.ravel() == np.arange(size)).all())):
+        return _scattered(combine, x, index, rows, shape, tail)
+    x, kept = pad(x, len(rows) + tail), pad(index, len(rows) + 2).shape[:-2]
+    if axes := tuple(i for i, length in enumerate(rows) if length != kept[i]):
+        copies = prod(rows[i] for i in axes if x.shape[i] == 1)
+        x = combine.reduce(x, axis=axes, keepdims=True, initial=0)
+        x = x * copies if combine is np.add or not copies else x
+    return expand(x, (*kept, *x.shape[-tail:])).reshape(*shape, *x.shape[-tail:])
+
+
+def _scattered(
+    combine: np.ufunc, x: Array, index: Array, rows: Shape, shape: Shape, tail: int
+) -> Array:
+    x = pad(x, tail)
+    index = index.reshape(*index.shape[:-2], *[1] * (tail - 2), *index.shape[-2:])
+    inner = np.broadcast_shapes(x.shape[-tail:], index.shape[-tail:])
+    cells = index * prod(inner) + np.arange(prod(inner)).reshape(inner)
+    combined = np.zeros(prod(shape) * prod(inner))
+    combine.at(combined, *(np.broadcast_to(y, (*rows, *inner)).ravel() for y in (cells, x)))
+    return combined.reshape(*shape, *inner)

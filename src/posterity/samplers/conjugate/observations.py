@@ -1,0 +1,170 @@
+"""Calling a model's functions with symbols, and what comes back."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from posterity.core.batch import BATCH
+from posterity.core.errors import NotConjugateError
+from posterity.core.hidden import Hidden
+from posterity.core.linked import Array
+from posterity.distributions import Distribution
+from posterity.problem import SOLE_SOURCE, Design, Problem
+from posterity.problem.definition import Statement
+from posterity.samplers.conjugate.forms import Shape, take_sets
+from posterity.samplers.conjugate.symbols import Symbol, SymbolFrame, Trace
+
+Values = Mapping[str, Array]
+
+
+@dataclass(frozen=True)
+class Observation:
+    """Raw data, and their distribution in terms of symbols."""
+
+    distribution: Distribution
+    data: Array
+
+    @property
+    def family(self) -> Distribution:
+        """The distribution before any censoring."""
+        whole = self.distribution
+        return whole._components[0] if type(whole).__name__ == "Censored" else whole
+
+    @cached_property
+    def shape(self) -> Shape:
+        """The shape of the data, without the axes of one value."""
+        return self.data.shape[: -2 - len(self.distribution._event_shape)]
+
+    @property
+    def names(self) -> frozenset[str]:
+        return names_in(self.distribution)
+
+    @cached_property
+    def symbols(self) -> dict[str, Symbol]:
+        """The arguments that depend on parameters, all in ways that are known."""
+        family = self.family
+        found = {slot: x for slot, x in family._arguments.items() if isinstance(x, Symbol)}
+        for slot, symbol in found.items():
+            if symbol.forms is None:
+                raise NotConjugateError(
+                    f"{type(family).__name__}'s {slot} is not a multiple, a power or a linear "
+                    f"function of {listed(symbol.frame.names)}."
+                )
+        if sum(isinstance(leaf, Symbol) for leaf in self.distribution._leaves()) > len(found):
+            name = type(self.distribution).__name__
+            raise NotConjugateError(f"{listed(self.names)} cannot be conjugate inside {name}.")
+        return found
+
+    def given(self, values: Values) -> "Observation":
+        return Observation(given(self.distribution, values), self.data)
+
+    def for_sets(self, sets: Array | None) -> "Observation":
+        if sets is None:
+            return self
+        return Observation(for_sets(self.distribution, sets), take_sets(self.data, sets))
+
+    def log_likelihood(self, values: Values) -> Array:
+        if not self.data.size:
+            return np.zeros((1, 1))
+        return given(self.distribution, values)._total_log_density(self.data)
+
+
+class Tracer:
+    """Calls a problem's functions with symbols for some parameters, and `values` for the rest."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        names: Collection[str],
+        values: Values,
+        sets: Array | None = None,
+        *,
+        proved: bool = False,
+    ) -> None:
+        self.problem, self.values, self.sets = problem, values, sets
+        self._trace = Trace(_Positive(problem), proved)
+        self._symbols = {
+            name: self._trace.symbol(name, np.asarray(problem.probe[name])[..., :1, :1])
+            for name in names
+        }
+
+    def priors(self) -> dict[str, Distribution]:
+        return {name: self.prior(name) for name in self._symbols}
+
+    def prior(self, name: str) -> Distribution:
+        problem, statement = self.problem, self.problem.priors[name]
+        if isinstance(statement, Statement) and self._symbols.keys() & statement.names:
+            return self._call(statement, problem.known)[SOLE_SOURCE]
+        return problem.prior(name, self.values, self.sets)
+
+    def likelihood(self, design: Design) -> dict[str, Distribution]:
+        return self._call(self.problem.definition.likelihood, design.known)
+
+    def observations(self) -> list[Observation]:
+        found = []
+        for experiment in self.problem.experiments:
+            sources = self.likelihood(experiment)
+            for source, data in experiment.data.items():
+                if data.size:
+                    found.append(Observation(sources[source], take_sets(data.raw, self.sets)))
+        return found
+
+    def _call(self, statement: Statement, known: Mapping[str, Hidden]) -> dict[str, Distribution]:
+        function = self.problem._functions[statement]
+        values = {**self.values, **self._symbols}
+        if function.vectorized:
+            arguments = self.problem.arguments(statement, known, values, self.sets)
+            try:
+                result = function.accept(statement.function(**arguments))
+            except Exception:  # a real fault will recur, and be reported, in an ordinary call
+                self._trace.coerced = True
+            if not self._trace.coerced:
+                return result
+        raise NotConjugateError(
+            f"{statement.title} looks at a parameter's value (with if, float, math or "
+            "scipy.stats), so its structure cannot be proved."
+        )
+
+
+@dataclass(frozen=True)
+class _Positive:
+    """The parameters that cannot be negative, worked out only if a power is taken."""
+
+    problem: Problem
+
+    def __contains__(self, name: str) -> bool:
+        low = np.asarray(getattr(probed_priors(self.problem)[name]._support, "low", -1))
+        return low.shape[-1:] in ((), (1,)) and bool((low >= 0).all())
+
+
+def probed_priors(problem: Problem) -> dict[str, Distribution]:
+    """Each prior, at the probe's values of the parameters that it depends on."""
+    return dict(zip(problem.priors, problem._probed, strict=False))
+
+
+def names_in(distribution: Distribution) -> frozenset[str]:
+    frame = distribution._frame
+    return frame.names if isinstance(frame, SymbolFrame) else frozenset()
+
+
+def given(distribution: Distribution, values: Values) -> Distribution:
+    """A traced distribution, with some or all of its parameters set."""
+    if names_in(distribution).isdisjoint(values):
+        return distribution
+    return distribution._map(lambda x: x.given(values) if isinstance(x, Symbol) else _unframed(x))
+
+
+def for_sets(distribution: Distribution, sets: Array | None) -> Distribution:
+    return distribution._map(
+        lambda x: x.for_sets(sets) if isinstance(x, Symbol) else BATCH.wrap(take_sets(x.raw, sets))
+    )
+
+
+def listed(names: Collection[str]) -> str:
+    return " and ".join(sorted(names))
+
+
+def _unframed(value: Hidden) -> Hidden:
+    return BATCH.wrap(value.raw)

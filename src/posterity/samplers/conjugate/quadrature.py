@@ -1,0 +1,2 @@
+def averaged_over(posterior, at):
+    return None

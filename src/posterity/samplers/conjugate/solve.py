@@ -1,0 +1,152 @@
+"""The exact solution of a whole Problem."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
+
+import numpy as np
+
+from posterity.core.errors import NotConjugateError
+from posterity.core.hidden import Hidden
+from posterity.core.linked import Array
+from posterity.core.streams import Stream
+from posterity.distributions import Distribution, Fixed
+from posterity.problem import Design, Problem
+from posterity.problem.definition import Statement
+from posterity.samplers.conjugate.conditional import Conditional
+from posterity.samplers.conjugate.confirm import confirm
+from posterity.samplers.conjugate.draws import ExactDraws
+from posterity.samplers.conjugate.enumeration import Enumeration, is_finite
+from posterity.samplers.conjugate.explain import nearest_pairs
+from posterity.samplers.conjugate.observations import Tracer, listed, probed_priors
+from posterity.samplers.conjugate.predictive import predict
+from posterity.samplers.conjugate.updates import kernels_of
+from posterity.samplers.prior import PriorSolution
+from posterity.samplers.solution import Options, Solution
+
+
+class ExactSolution(Solution):
+    method = "exact"
+
+    def __init__(
+        self, problem: Problem, conditional: Conditional, options: Options, stream: Stream
+    ) -> None:
+        self._problem, self._conditional, self._stream = problem, conditional, stream
+        self.draws, self.chains = options.draws, options.chains or 4
+
+    @cached_property
+    def failures(self) -> Mapping[int, str]:  # type: ignore[override]
+        found: dict[int, str] = {}
+        for block in () if self._problem.proper else self._conditional.blocks:
+            with np.errstate(all="ignore"):
+                improper = np.broadcast_to(block.improper, (self._problem.n_sets, 1))
+            reason = (
+                f"The posterior of {listed(block.names)} is improper: with a flat prior, these "
+                "data do not pin it down. Use a proper prior, or add data."
+            )
+            found |= dict.fromkeys(np.flatnonzero(improper).tolist(), reason)
+        return found
+
+    def values(self, name: str) -> Array:
+        return self._draws[name].values(name)
+
+    def elements(self, name: str, positions: Array) -> Array:
+        return self._draws[name].elements(name, positions)
+
+    def evidence(self) -> tuple[Array, Array]:
+        with np.errstate(all="ignore"):
+            error = np.zeros(self._problem.n_sets)
+            return self._conditional.log_evidence[:, 0] + error, error
+
+    def marginal(self, name: str) -> Distribution | None:
+        with np.errstate(all="ignore"):
+            marginal = self._conditional.block_of(name).marginal(name)
+        return marginal and marginal._map(self._framed)
+
+    def data_weight(self, name: str, of: str) -> Array | None:
+        with np.errstate(all="ignore"):
+            return self._conditional.block_of(name).data_weight(name, int(of == "mode"))
+
+    def predictive(self, design: Design) -> Mapping[str, Distribution]:
+        conditional = self._conditional
+        return predict(_tracer(self._problem), conditional.priors, conditional.observations, design)
+
+    @cached_property
+    def _draws(self) -> dict[str, ExactDraws]:
+        made = [
+            (block, ExactDraws(self._problem, self.draws, self._stream, block))
+            for block in self._conditional.blocks
+        ]
+        return {name: draws for block, draws in made for name in block.names}
+
+    def _framed(self, value: Hidden) -> Hidden:
+        return self._problem.frame.wrap(value.raw)
+
+
+class ConjugatePrior(PriorSolution):
+    """Before any data, only the predictive depends on conjugacy."""
+
+    def predictive(self, design: Design) -> Mapping[str, Distribution]:
+        problem = self._problem
+        with suppress(NotConjugateError), np.errstate(all="ignore"):
+            if all(map(is_finite, probed_priors(problem).values())):
+                finite = Enumeration(
+                    problem, Options(self.draws), self._stream, names=problem.priors
+                )
+                return finite.predictive(design)
+            tracer = _tracer(problem)
+            return predict(tracer, _priors(tracer), [], design)
+        return {}
+
+
+def solve(problem: Problem, options: Options, stream: Stream) -> Solution:
+    """Solve a problem exactly.
+
+    Raises:
+        NotConjugateError: With the reason, and the nearest pair that is conjugate.
+    """
+    if not problem.has_data and problem.proper:
+        return ConjugatePrior(problem, options, stream)
+    try:
+        with np.errstate(all="ignore"):
+            return _solve(problem, options, stream)
+    except NotConjugateError as error:
+        raise NotConjugateError(
+            f"The model has no exact solution. {error} {nearest_pairs(problem)} "
+            "Or leave method= out, and it will be sampled."
+        ) from None
+
+
+def _solve(problem: Problem, options: Options, stream: Stream) -> Solution:
+    priors = probed_priors(problem)
+    if all(map(is_finite, priors.values())):
+        return Enumeration(problem, options, stream, names=priors)
+    if problem.definition.log_prior or not problem.definition.takes_data:
+        raise NotConjugateError("A log density given as a number has no structure to recognise.")
+    for name, prior in priors.items():
+        if kernels_of(prior) == set():
+            raise NotConjugateError(f"The {type(prior).__name__} prior of {name} is in no pair.")
+    tracer = _tracer(problem)
+    conditional = Conditional(_priors(tracer), tracer.observations())
+    confirm(problem, conditional, tracer.values)
+    return ExactSolution(problem, conditional, options, stream)
+
+
+def _tracer(problem: Problem) -> Tracer:
+    """One that takes the parameters which are simply `Fixed` as known values."""
+    fixed = {
+        name: problem.probe[name][..., :1]
+        for name, prior in probed_priors(problem).items()
+        if type(prior) is Fixed and not parents_of(problem, name)
+    }
+    return Tracer(problem, [name for name in problem.priors if name not in fixed], fixed)
+
+
+def _priors(tracer: Tracer) -> dict[str, Distribution]:
+    return {name: tracer.prior(name) for name in tracer.problem.priors}
+
+
+def parents_of(problem: Problem, name: str) -> list[str]:
+    """The parameters that a parameter's prior takes."""
+    prior = problem.priors[name]
+    return [n for n in prior.names if n in problem.priors] if isinstance(prior, Statement) else []

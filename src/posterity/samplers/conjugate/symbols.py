@@ -1,0 +1,315 @@
+"""Stand-ins for parameters, which prove how a model's functions use them.
+
+A `Symbol` is a Batch, so it computes as one, and distributions take it as one. Its frame names the
+parameters on which it depends. The operations listed here also carry its `forms` along; any other
+leaves it opaque, which no rule accepts.
+"""
+
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
+from math import prod
+from typing import Any, ClassVar
+
+import numpy as np
+
+from posterity.core.batch import BATCH, Batch, BatchFrame
+from posterity.core.errors import InputTypeError
+from posterity.core.hidden import Frame, Hidden, frame_of, raw_of
+from posterity.core.linked import Array
+from posterity.distributions.numerics.elementary import choose
+from posterity.samplers.conjugate.forms import (
+    EXPIT,
+    IDENTITY,
+    INVERSE,
+    ONE,
+    ZERO,
+    Form,
+    Term,
+    equals,
+    only_value,
+    take_sets,
+    unmasked,
+)
+
+Forms = tuple[Form, ...]  # one for each part of a value; their masks do not overlap
+
+_MOST_PARTS = 256
+
+
+@dataclass
+class Trace:
+    """What the symbols of one call share.
+
+    Attributes:
+        positive: The parameters that cannot be negative, so that their powers combine.
+        proved: Whether the structure is already known. A NaN then marks an invalid proposal.
+        coerced: Whether a function tried to look at a value, even if it caught the error.
+    """
+
+    positive: Container[str] = ()
+    proved: bool = False
+    coerced: bool = False
+
+    def symbol(self, name: str, value: Array) -> "Symbol":
+        """The stand-in for a parameter, which computes with one raw `value`."""
+        shape = value.shape[:-2]
+        index = np.arange(prod(shape)).reshape(*shape, 1, 1, 1)
+        symbol = Symbol(value, SymbolFrame(None, frozenset([name]), self))
+        symbol.forms = (Form((Term(name, index),)),)
+        return symbol
+
+
+@dataclass(frozen=True, eq=False)
+class SymbolFrame(BatchFrame):
+    names: frozenset[str] = frozenset()
+    trace: Trace = field(default_factory=Trace)
+
+    rank: ClassVar[int] = 3
+
+    def wrap(self, raw: Array) -> Any:
+        return Symbol(raw, self)
+
+    def absorb(self, other: Frame) -> Frame:
+        frame = super().absorb(other)
+        if isinstance(other, SymbolFrame) and not other.names <= self.names:
+            return SymbolFrame(frame.sets, self.names | other.names, self.trace)
+        return frame
+
+
+class Symbol(Batch):
+    """A value that depends on parameters. `forms` says how, or is None if that is unknown."""
+
+    frame: SymbolFrame
+    forms: Forms | None = None
+
+    def _coerce(self, *args: Any, **kwargs: Any) -> Any:
+        self.frame.trace.coerced = True
+        raise InputTypeError("A parameter cannot be turned into one number or array.")
+
+    __array__ = __float__ = __int__ = __index__ = __bool__ = _coerce
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        result = self._computed(super().__array_ufunc__, ufunc, method, *inputs, **kwargs)
+        plain_call = method == "__call__" and not kwargs.keys() - {"out"}
+        if plain_call and (operation := _UFUNCS.get(ufunc.__name__)) and _are_known(inputs):
+            result.forms = operation(*inputs)
+        return result
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        result = self._computed(super().__array_function__, function, types, args, kwargs)
+        if function is np.where and self.frame.trace.proved and args[2] is np.nan:
+            result.forms = _times(args[1], BATCH.wrap(np.where(raw_of(args[0]), 1.0, np.nan)))
+        elif function in _FUNCTIONS and _are_known([*args, *kwargs.values()]):
+            result.forms = _FUNCTIONS[function](function, *args, **kwargs)
+        return result
+
+    def __getitem__(self, key: Any) -> Any:
+        result = self._computed(super().__getitem__, key)
+        if self.forms is not None:
+            result.forms = _moved(lambda x, key: x[key], self, key)
+        return result
+
+    def astype(self, dtype: Any) -> Any:
+        return self if self.dtype == dtype else super().astype(dtype)
+
+    def given(self, values: Mapping[str, Array]) -> Hidden:
+        """With some parameters set. It is a Symbol only if others remain."""
+        if self.frame.names.isdisjoint(values):
+            return self
+        assert self.forms is not None
+        forms = tuple(form.given(values) for form in self.forms)
+        if remaining := self.frame.names.difference(values):
+            return self.restated(forms, self.shape, remaining)
+        raw = forms[0].offset
+        for form in forms[1:]:
+            raw = choose(form.mask, form.offset, raw)
+        return BATCH.wrap(raw)
+
+    def for_sets(self, sets: Array | None) -> "Symbol":
+        assert self.forms is not None
+        forms = tuple(form.map(lambda part: take_sets(part, sets)) for form in self.forms)
+        return self.restated(forms, self.shape, self.frame.names)
+
+    def restated(self, forms: Forms, shape: tuple[int, ...], names: frozenset[str]) -> "Symbol":
+        """A symbol that will only be read, so needs no values."""
+        frame = replace(self.frame, sets=None, names=names)
+        symbol = Symbol(np.broadcast_to(1.0, (*shape, 1, 1)), frame)
+        symbol.forms = forms
+        return symbol
+
+    def _computed(self, operation: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        try:
+            return operation(*args, **kwargs)
+        except InputTypeError:
+            self.frame.trace.coerced = True
+            raise
+
+
+def _depends(value: Any) -> bool:
+    return isinstance(frame_of(value), SymbolFrame)
+
+
+def _are_known(values: Sequence[Any]) -> bool:
+    return all(
+        _are_known(x) if isinstance(x, list | tuple) else x.forms is not None
+        for x in values
+        if _depends(x)
+    )
+
+
+def _forms(value: Any) -> Forms:
+    if isinstance(value, Symbol):
+        assert value.forms is not None
+        return value.forms
+    if _depends(value):
+        return _joined(np.stack, value)
+    return (Form((), _number(value)),)
+
+
+def _number(value: Any) -> Array:
+    return np.asarray(raw_of(value), dtype=float)
+
+
+def _every(forms: Any) -> Forms | None:
+    forms = tuple(forms)
+    return None if any(form is None for form in forms) else forms
+
+
+def _add(x: Any, y: Any, sign: float = 1) -> Forms | None:
+    first, second = _forms(x), _forms(y)
+    if len(first) * len(second) > _MOST_PARTS:
+        first, second = (unmasked(first),), (unmasked(second),)
+    second = second if sign == 1 else tuple(form.times(-ONE[0]) for form in second)
+    return tuple(a.plus(b) for a, b in product(first, second))
+
+
+def _times(x: Any, y: Any) -> Forms | None:
+    x, y = (y, x) if _depends(y) else (x, y)
+    return None if _depends(y) else tuple(form.times(_number(y)) for form in _forms(x))
+
+
+def _divide(x: Any, y: Any) -> Forms | None:
+    if not _depends(y):
+        return tuple(form.times(1 / _number(y)) for form in _forms(x))
+    if _depends(x) or (reciprocal := _power(y, -1)) is None:
+        return None
+    return tuple(form.times(_number(x)) for form in reciprocal)
+
+
+def _power(x: Any, exponent: Any) -> Forms | None:
+    frame = frame_of(x)
+    if _depends(exponent) or not isinstance(frame, SymbolFrame):
+        return None
+    if not (power := only_value(_number(exponent))):
+        return None
+    return _every(form.raised(power, frame.trace.positive) for form in _forms(x))
+
+
+def _expit(x: Any) -> Forms | None:
+    form, *others = _forms(x)
+    term = form.single
+    if others or term is None or term.link != IDENTITY:
+        return None
+    if not (equals(form.offset, 0) and equals(term.coefficient, 1)):
+        return None
+    return (Form((Term(term.name, term.index, ONE, EXPIT),)),)
+
+
+def _matmul(x: Any, y: Any) -> Forms | None:
+    """A known vector or matrix times one that depends on parameters, on either side."""
+    left, right = raw_of(x).shape[:-2], raw_of(y).shape[:-2]
+    if (_depends(x) and _depends(y)) or not 0 < min(len(left), len(right)) <= len(right) <= 2:
+        return None
+    symbolic, known = (x, y) if _depends(x) else (y, x)
+    form, factor = unmasked(_forms(symbolic)), _number(known)
+    if len(right) == 1:
+        return (form.times(factor).summed(np.broadcast_shapes(left, right), -1),)
+    if symbolic is x:
+        form = form.map(lambda part: part[..., None, :, :, :])
+    else:
+        factor = factor[..., None, :, :]
+    return (form.times(factor).summed(np.broadcast_shapes((*left, 1), right), -2),)
+
+
+def _dot(_: Any, x: Any, y: Any) -> Forms | None:
+    return _matmul(x, y) if raw_of(x).ndim > 2 and raw_of(y).ndim > 2 else _times(x, y)
+
+
+def _sum(_: Any, x: Any, axis: Any = None, **options: Any) -> Forms | None:
+    shape = raw_of(x).shape[:-2]
+    if options or not (isinstance(axis, int) or len(shape) == 1):
+        return None
+    return (unmasked(_forms(x)).summed(shape, (axis or 0) % len(shape) - len(shape)),)
+
+
+def _where(_: Any, condition: Any, x: Any, y: Any) -> Forms | None:
+    if _depends(condition):
+        return None
+    mask = np.asarray(raw_of(condition), dtype=bool)
+    return (*(f.within(mask) for f in _forms(x)), *(f.within(~mask) for f in _forms(y)))
+
+
+def _moved(function: Any, x: Any, *args: Any, **kwargs: Any) -> Forms | None:
+    """Any function that only moves elements, by seeing where it moves their numbers."""
+    if _depends([*args, *kwargs.values()]):
+        return None
+    shape = raw_of(x).shape[:-2]
+    positions = function(_numbers(shape), *args, **kwargs).raw
+    return tuple(form.moved(shape, positions) for form in _forms(x))
+
+
+def _joined(function: Any, parts: Any, *args: Any, **kwargs: Any) -> Forms:
+    shapes = [raw_of(part).shape[:-2] for part in parts]
+    starts = np.cumsum([0, *map(prod, shapes)])
+    numbered = [_numbers(shape) + start for shape, start in zip(shapes, starts, strict=False)]
+    positions = function(numbered, *args, **kwargs).raw
+    forms: list[Form] = []
+    for part, shape, start in zip(parts, shapes, starts, strict=False):
+        mask = (positions >= start) & (positions < start + prod(shape))
+        if mask.any():
+            own = np.where(mask, positions - start, 0)
+            forms += [form.moved(shape, own).within(mask) for form in _forms(part)]
+    return tuple(forms)
+
+
+def _inverse(_: Any, x: Any) -> Forms | None:
+    """The inverse of a multiple of a whole matrix parameter."""
+    form, *others = _forms(x)
+    term = form.single
+    if others or term is None or term.link != IDENTITY or form.offset is not ZERO:
+        return None
+    in_order = np.array_equal(term.index.ravel(), np.arange(x.size))
+    if prod(term.coefficient.shape[-5:-3]) != 1 or not in_order:
+        return None
+    return (Form((Term(term.name, term.index, 1 / term.coefficient, INVERSE),)),)
+
+
+def _numbers(shape: tuple[int, ...]) -> Hidden:
+    return BATCH.wrap(np.arange(prod(shape)).reshape(*shape, 1, 1))
+
+
+_UFUNCS: dict[str, Callable[..., Forms | None]] = {
+    "add": _add,
+    "subtract": lambda x, y: _add(x, y, -1),
+    "negative": lambda x: _times(x, -1),
+    "positive": _forms,
+    "multiply": _times,
+    "divide": _divide,
+    "power": _power,
+    "sqrt": lambda x: _power(x, 0.5),
+    "square": lambda x: _power(x, 2),
+    "reciprocal": lambda x: _power(x, -1),
+    "exp": lambda x: _every(form.exponentiated() for form in _forms(x)),
+    "expit": _expit,
+    "matmul": _matmul,
+}
+_MOVES = (np.reshape, np.ravel, np.transpose, np.squeeze, np.expand_dims, np.broadcast_to)
+_FUNCTIONS: dict[Any, Callable[..., Forms | None]] = {
+    **dict.fromkeys([*_MOVES, np.repeat, np.tile, np.take, np.flip, np.atleast_1d], _moved),
+    **dict.fromkeys([np.stack, np.concatenate, np.hstack, np.vstack, np.column_stack], _joined),
+    np.dot: _dot,
+    np.sum: _sum,
+    np.where: _where,
+    np.linalg.inv: _inverse,
+}
