@@ -25,7 +25,8 @@ import os, sys
 import numpy as np, pandas as pd
 import posterity as po
 
-prior, words, table = po.Beta(2, 3), {"one", "two", "three"}, pd.DataFrame({"a": [1.0], "b": ["x"]})
+prior, words = po.Beta(2, 3), {"one", "two", "three"}
+table = pd.DataFrame({"a": [1.0], "b": ["x"]})
 pilot = po.Model(lambda p: po.Bernoulli(p), p=prior).fit([0, 1], rng=1)
 
 def trial(arm, replicates, rng):
@@ -33,7 +34,8 @@ def trial(arm, replicates, rng):
         calls.write(".")
     if os.path.getsize("calls") == 6:
         os.kill(os.getpid(), 9)
-    return {"x": rng.random(replicates) + prior.mean() + len(words) + table.a[0] + pilot["p"].mean()}
+    shift = prior.mean() + len(words) + table.a[0] + pilot["p"].mean()
+    return {"x": rng.random(replicates) + shift}
 
 def run(**options):
     return po.study(trial, {"arm": ["007", "NA"]}, replicates=50, block_size=10, rng=1, **options)

@@ -143,7 +143,7 @@ def test_an_estimand_is_scored_at_its_true_value():
     table = po.performance(ARMS, a=0.7, b=0.2, n=1, estimand=estimands, draws=400, rng=1)
     assert list(table["estimand"]) == list(estimands)
     # Each arm's posterior is Beta(2, 1) or Beta(1, 2).
-    larger = 0.14 * 4 / 5 + 0.24 * 7 / 15 + 0.62 * 11 / 15
+    larger = 0.14 * 4 / 5 + 0.24 * 7 / 15 + 0.62 * 7 / 10
     expected = [0.5 / 3 - 0.5, larger - 0.7, 1.7 / 3 - 0.7]
     assert (abs(table["bias"] - expected) <= 4 * table["bias_mcse"] + 1e-12).all()
 
@@ -182,13 +182,32 @@ def test_data_that_cannot_be_fitted_are_counted(exhaustive):
     call["simulator"] = po.Model(
         lambda theta, n, extra: po.Binomial(n + extra, theta), theta=po.Beta(1, 1)
     )
-    with pytest.raises(po.PosterityError, match=r"(?s)on_failure='drop'.*impossible|possible data"):
+    with pytest.raises(po.ReplicateError, match=r"(?s)on_failure='drop'.*impossible"):
         po.performance(JEFFREYS, **call)
     row = po.performance(JEFFREYS, on_failure="drop", **call).loc[0]
     y = np.arange(4)
     mass = stats.binom.pmf(y, 4, 0.5) * 16 / 15
     assert_within_errors(row, from_scipy(0.5, mass, stats.beta(y + 0.5, 3.5 - y)))
     assert row["failures"] == 1 if exhaustive else 8 < row["failures"] < 45
+
+
+def test_a_decision_that_raises_fails_only_its_own_replicates():
+    def decide(post):
+        if post.marginal("theta").mean() > 0.8:
+            raise OverflowError
+        return True
+
+    call = {"theta": 0.5, "n": 3, "exhaustive": False, "replicates": 400, "rng": 1}
+    results = po.performance(JEFFREYS, decide=decide, per_replicate=True, **call).results
+    estimates = po.performance(JEFFREYS, per_replicate=True, **call).results["theta_estimate"]
+    assert list(results["failure"].notna()) == list(estimates > 0.8)
+    with pytest.raises(ZeroDivisionError):
+        po.performance(JEFFREYS, decide=lambda post: 1 / 0, **call)
+
+
+def test_a_truth_between_the_prior_s_whole_numbers_is_not_rounded():
+    model = po.Model(lambda k: po.Normal(k, 0.01), k=po.DiscreteUniform(1, 4))
+    assert po.performance(model, k=2.7, replicates=20, rng=1)["bias"][0] == pytest.approx(0.3)
 
 
 def test_the_replicates_behind_a_table_can_be_seen_and_replayed():

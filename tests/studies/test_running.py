@@ -8,7 +8,7 @@ import textwrap
 
 import pytest
 
-# Each script has no __main__ guard, and runs in a process of its own, which takes its workers along.
+# Each script has no __main__ guard, and runs in a process of its own.
 PRELUDE = """
 import os, signal, threading, time
 from pathlib import Path
@@ -108,7 +108,7 @@ def test_dask_gives_identical_results_though_a_worker_is_killed(tmp_path):
             if os.getpid() != parent:
                 Path(f"worker-{os.getpid()}").touch()
                 time.sleep(0.02)
-                if mu == 2 and len(list(Path().glob("block-*"))) > 6 and not Path("killed").exists():
+                if len(list(Path().glob("block-*"))) > 6 and not Path("killed").exists():
                     Path("killed").touch()
                     os.kill(os.getpid(), signal.SIGKILL)
                 Path(f"block-{os.urandom(4).hex()}").touch()

@@ -202,7 +202,7 @@ def test_oversize_studies_are_refused_at_once():
         (normal, {"mu": [1]}, {"block_size": 5}, "takes replicates"),
         (normal, {"mu": [1]}, {"checkpoint": True}, "path of a folder"),
         (3, {}, {}, "must be a function"),
-        (lambda: {}, {}, {}, "must take rng"),
+        (lambda: {"x": 1}, {}, {}, "must take rng"),
         (lambda rng: 1.0, {}, {}, "dict of numbers"),
         (lambda rng: {"x": "a"}, {}, {}, "'x' must be numbers"),
         (lambda rng: {"x": [[1], []]}, {}, {}, "'x' must be numbers"),

@@ -14,7 +14,7 @@ from posterity.posterior import Posterior
 from posterity.studies.enumeration import enumerate_data
 from posterity.studies.scenario import Replicates, Scenario
 from posterity.studies.scoring import Scorer
-from posterity.studies.tasks import Task, report_failures
+from posterity.studies.tasks import ReplicateError, Task, describe, report_failures
 
 # A posterior that is sampled differs a little from fit to fit, even for the same data. Repeating
 # the enumeration measures that error.
@@ -35,13 +35,12 @@ class Assessment:
 
     def __init__(self, scenario: Scenario, scorer: Scorer) -> None:
         self._scenario, self._scorer = scenario, scorer
-        rng = Stream(b"pilot").generator()
-        truths = scenario.truths(2, rng)
-        self.labels = list(scorer.targets(truths, 2))
         self.closed_form, self._exchangeable, self.enumerated = False, not scenario.repeats, 0
         self._block_size = scenario.block_size(scenario.options.get("draws") or 4_000)
-        if measured := scenario.analyse(scenario.simulate(truths, 2, rng), self._inspect, rng)[0]:
-            scorer.score(measured, truths, 2)
+        measured, truths, size = scenario.pilot(self._inspect)
+        self.labels = list(scorer.targets(truths, size))
+        if measured:
+            scorer.score(measured, truths, size)
 
     def task(
         self, stream: Stream, replicates: int, *, exhaustive: bool | None, drop: bool, detail: bool
@@ -132,11 +131,11 @@ class Assessment:
                 for name, x in scorer.score(measured, scenario.truths(size, rng), size).items():
                     totals[name] = totals.get(name, 0.0) + float((share * x[usable]).sum())
         if failures and not (drop and totals):
-            failures[0].add_note(
+            raise ReplicateError(
                 f"{len(failures):,} of the {len(weights):,} possible data sets cannot be fitted. "
-                "To average over the others, which is biased, pass on_failure='drop'."
-            )
-            raise failures[0]
+                "To average over the others, which is biased, pass on_failure='drop'.\n"
+                f"The first: {describe(failures[0])}"
+            ) from failures[0]
         return {**{name: x / kept for name, x in totals.items()}, "failures": len(failures)}
 
 

@@ -162,6 +162,7 @@ def calibrate(
         checkpoint=checkpoint,
         progress=progress,
     )
+    scenario.pilot(lambda post, positions: {"fitted": positions})
     levels = min(_LEVELS, draws // _THIN)
     trial, (stream,) = partial(_ranks, scenario, levels), runner.streams
     study = Study(runner, [Task(trial, stream, runner.replicates, scenario.block_size(draws))])
@@ -210,7 +211,10 @@ def _truth_then_draws(
         def score(values: Any, block: slice) -> dict[str, Array]:
             return {"total": problem.log_likelihood(values, check=block.start == 0)}
 
-        total = in_blocks(problem, score, values, (len(positions), levels), problem.n_observations)
+        hidden = (len(positions), levels)
+        total = in_blocks(problem, score, values, hidden, problem.n_observations)["total"]
         # The truth of another model may lie where this one's likelihood is undefined.
-        quantities[LOG_LIKELIHOOD] = np.where(np.isnan(total["total"]), -np.inf, total["total"])
+        total = np.where(np.isnan(total), -np.inf, total)
+        tied = np.isclose(total, total[:, :1], rtol=1e-13, atol=0)  # but for rounding
+        quantities[LOG_LIKELIHOOD] = np.where(tied, total[:, :1], total)
     return quantities

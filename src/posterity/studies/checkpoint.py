@@ -68,14 +68,14 @@ class Checkpoint:
             self._manifest["trial"].append(now)
             self._write_manifest()
 
-    def load(self) -> Iterator[Outcome]:
-        """The saved blocks, in order."""
+    def load(self, counts: list[int]) -> Iterator[Outcome]:
+        """The saved blocks, in order. `counts` has each condition's number of replicates."""
         names = (_BLOCK_FILE.fullmatch(name) for name in os.listdir(self._folder))
         reached = (0, 0)
         for block in sorted(Block(*map(int, name.groups())) for name in names if name):
             # Two runs at once may have saved blocks that overlap. Rerun what cannot be used whole.
             if (block.condition, block.start) >= reached:
-                yield self._read_block(block)
+                yield self._read_block(block, counts)
                 reached = (block.condition, block.start + block.size)
 
     def save(self, outcome: Outcome) -> None:
@@ -121,7 +121,7 @@ class Checkpoint:
             f"To start afresh, give checkpoint= a new folder.{advice}"
         )
 
-    def _read_block(self, block: Block) -> Outcome:
+    def _read_block(self, block: Block, counts: list[int]) -> Outcome:
         path = self._path(block)
         try:
             with path.open("rb") as stream, np.load(stream, allow_pickle=False) as saved:
@@ -129,8 +129,8 @@ class Checkpoint:
                 values = {name: saved[f"values_{i}"] for i, name in enumerate(notes["names"])}
             failures = {int(position): text for position, text in notes["failures"].items()}
             if (
-                block.condition >= len(self._manifest["conditions"])
-                or block.start + block.size > self._manifest["replicates"]
+                block.condition >= len(counts)
+                or block.start + block.size > counts[block.condition]
                 or any(x.shape != (block.size,) for x in values.values())
             ):
                 raise ValueError("it does not fit the study")

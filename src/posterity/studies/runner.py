@@ -54,9 +54,9 @@ class Runner:
         import joblib
 
         schedule, watch = Schedule(tasks), Watch(tasks)
-        total = sum(task.replicates for task in tasks)
+        counts = [task.replicates for task in tasks]
         with ExitStack() as stack:
-            advance = stack.enter_context(progress_bar(total, "Replicates", self._progress))
+            advance = stack.enter_context(progress_bar(sum(counts), "Replicates", self._progress))
 
             def take(outcome: Outcome) -> None:
                 collect(outcome)
@@ -66,7 +66,7 @@ class Runner:
                 advance(outcome.block.size)
 
             if self._checkpoint is not None:
-                for outcome in stack.enter_context(self._checkpoint).load():
+                for outcome in stack.enter_context(self._checkpoint).load(counts):
                     take(outcome)
                     schedule.saved[outcome.block.condition].append(outcome.block)
 

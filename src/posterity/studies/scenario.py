@@ -1,13 +1,21 @@
 """One condition of a study of a model: how its data arise, and how they are fitted."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from difflib import get_close_matches
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from posterity.core.errors import ConvergenceError, DomainError, InputError, InputTypeError, suggest
+from posterity.core.errors import (
+    ConvergenceError,
+    DomainError,
+    InputError,
+    InputTypeError,
+    SizeError,
+    suggest,
+)
 from posterity.core.hidden import PLAIN, Frame, Hidden, expand
 from posterity.core.inputs import as_shape, lift
 from posterity.core.limits import require_memory
@@ -15,6 +23,7 @@ from posterity.core.linked import Array, rearrange
 from posterity.core.sets import Sets
 from posterity.core.streams import Stream
 from posterity.distributions import Distribution, Fixed, as_distribution
+from posterity.distributions.domains import is_whole
 from posterity.model import Model
 from posterity.posterior import Posterior
 from posterity.problem import Definition, Design, Problem, simulation
@@ -29,6 +38,7 @@ Replicates = dict[str, Array]
 Measure = Callable[[Posterior, Array], dict[str, Array]]
 
 _DRAWS_IN_A_BLOCK = 2**21
+_PILOTS = (2, 25)  # the second only if the first fails
 
 
 class Scenario:
@@ -146,7 +156,9 @@ class Scenario:
             try:
                 post = self.model.fit(marked, rng=rng, strict=False, progress=False, **keywords)
                 measured = measure(post, positions)
-            except (ConvergenceError, DomainError) as error:  # some of these data are to blame
+            except (InputTypeError, MemoryError, SizeError):  # which no data can cause
+                raise
+            except Exception as error:  # halve the data sets, to find those to blame
                 if len(positions) == 1:
                     errors[part.start] = error
                 else:
@@ -160,8 +172,21 @@ class Scenario:
                 values.setdefault(name, np.zeros(count, found.dtype))[part] = found
         return values, errors
 
+    def pilot(self, measure: Measure) -> tuple[dict[str, Array], Replicates, int]:
+        """The measures, truths and number of a few replicates. Faults in the code raise here."""
+        rng = Stream(b"pilot").generator()
+        for size in _PILOTS:
+            truths = self.truths(size, rng)
+            measured, errors = self.analyse(self.simulate(truths, size, rng), measure, rng)
+            if measured or isinstance(errors[0], ConvergenceError | DomainError):
+                return measured, truths, size
+        raise errors[0]
+
     def _read_truth(self, name: str, value: Any) -> Hidden | Distribution:
         title, shape = f"The true value of {name}", self._shapes[name]
+        parameter = self._source.parameters.get(name) or self._fitted.parameters[name]
+        if name in self._source.parameters:  # a truth may lie between the prior's whole numbers
+            self._source.parameters[name] = replace(parameter, integer=False)
         truth: Hidden | Distribution
         if isinstance(value, Distribution) or (
             hasattr(value, "cdf") and not isinstance(value, Hidden)
@@ -173,8 +198,8 @@ class Scenario:
         else:
             truth = lift(value, name, finite=True)
             _require_one_set(truth.frame, title)
-            integer = name in self._source.parameters and self._source.parameters[name].integer
-            truth = truth if integer else truth.astype(float)
+            whole = parameter.integer and is_whole(truth.raw).all()
+            truth = truth.astype(np.int64 if whole else float)
         if truth.shape not in ((), shape):
             raise InputError(
                 f"{title} has shape {truth.shape}, and the parameter has shape {shape}. "
