@@ -1,4 +1,4 @@
-"""What every distribution of single numbers must satisfy, judged by SciPy's quadrature and by draws.
+"""What every distribution of single numbers must satisfy, judged by quadrature and by draws.
 
 Run a distribution through it with
 
@@ -14,7 +14,7 @@ import pickle
 
 import numpy as np
 from numpy.testing import assert_allclose
-from scipy import integrate
+from scipy import integrate, special
 
 import posterity as po
 from posterity.core.batch import BATCH
@@ -70,9 +70,10 @@ def check_moments(d):
     """Where the tails are too heavy to integrate, they must say so by their rate of decay."""
     low, high = _far(d, 1e-13)
     centre = d.median()
-    reach = [np.abs(np.subtract(_far(d, p), centre)).max() for p in (1e-10, 1e-13)]
-    decay = np.log(1e3) / np.log(reach[1] / reach[0]) if reach[1] > reach[0] > 0 else np.inf
-    if decay < 1.9:
+    reach = np.abs(np.subtract(_far(d, np.array([1e-7, 1e-10, 1e-13])), centre)).max(axis=0)
+    with np.errstate(all="ignore"):
+        earlier, decay = np.nan_to_num(np.log(1e3) / np.diff(np.log(reach)), nan=np.inf)
+    if decay < 1.9 and decay * 0.99 < earlier:  # a power, unlike the tail of a wide log-normal
         try:
             assert d.var() == np.inf
         except po.InputError:
@@ -83,7 +84,7 @@ def check_moments(d):
             shift, square = (d.pmf(k) @ (k - centre) ** order for order in (1, 2))
         else:
             tails = np.geomspace(1e-13, 0.5, 14)
-            cuts = np.unique(d.quantile(np.r_[tails, 1 - tails]))
+            cuts = np.unique(d.quantile(np.r_[tails, 1 - tails[:-1]]))
             # By parts, since a density may be infinite at an end.
             beyond = lambda x: np.where(x > centre, d.sf(x), -d.cdf(x))  # noqa: E731
             shift = _integrals(d, beyond, cuts).sum()
@@ -191,11 +192,18 @@ def _values(d):
 def _integrals(d, function, cuts):
     """Between each pair of cuts, on a scale that tames power laws at a finite end."""
     low, high = d.quantile([0, 1])
-    warp, unwarp, stretch = np.arcsinh, np.sinh, np.cosh
-    if np.isfinite(low) and cuts[0] > low and not np.isfinite(high):
-        warp, unwarp, stretch = lambda x: np.log(x - low), lambda t: low + np.exp(t), np.exp
-    t = warp(cuts)
-    found = integrate.tanhsinh(
-        lambda t: function(unwarp(t)) * stretch(t), t[:-1], t[1:], rtol=1e-8, maxlevel=6
-    )
-    return found.integral
+    if np.isfinite(high - low):
+        share = np.clip((cuts - low) / (high - low), 1e-300, 1 - 1e-16)
+        t, unwarp = special.logit(share), lambda t: low + (high - low) * special.expit(t)
+    elif low < cuts[0] and np.isfinite(low):
+        t, unwarp = np.log(cuts - low), lambda t: low + np.exp(t)
+    else:
+        t, unwarp = np.arcsinh(cuts), np.sinh
+
+    def integrand(t):
+        x = unwarp(t)
+        if np.isfinite(high - low):
+            return function(x) * (x - low) * (high - x) / (high - low)
+        return function(x) * (np.cosh(t) if unwarp is np.sinh else np.exp(t))
+
+    return integrate.tanhsinh(integrand, t[:-1], t[1:], rtol=1e-8, maxlevel=6).integral

@@ -17,7 +17,7 @@ from posterity.distributions import domains, scalar
 EXAMPLES = {
     domains.REAL: ([-1.5, 0.0, 0.4, 3.0], [np.inf, -np.inf]),
     domains.LIMIT: ([-2.0, 0.0, 1.3], []),
-    domains.POSITIVE: ([0.6, 1.0, 2.5, 9.0], [0, -1, np.inf]),
+    domains.POSITIVE: ([0.6, 1.0, 2.5, 5.5], [0, -1, np.inf]),
     domains.NON_NEGATIVE: ([0.0, 0.7, 6.0, 130.0], [-0.1, np.inf]),
     domains.PROBABILITY: ([0.0, 0.15, 0.5, 0.9, 1.0], [-0.1, 1.1]),
     domains.NONZERO_PROBABILITY: ([0.05, 0.5, 0.9, 1.0], [0, 1.1]),
@@ -83,7 +83,8 @@ def test_matches_scipy(family, rows):
         if d.quantile(0.01) < d.quantile(0.99):  # SciPy gives NaN for some constants
             x = d.quantile([0.1, 0.5, 0.8])
             assert_allclose(d.pdf(x), theirs.pmf(x) if d.discrete else theirs.pdf(x), rtol=1e-9)
-            assert_allclose(d.cdf(x), theirs.cdf(x), rtol=1e-8)
+            # SciPy's von Mises cdf is a normal approximation from kappa = 50.
+            assert_allclose(d.cdf(x), theirs.cdf(x), rtol=1e-5 if family is po.VonMises else 1e-8)
 
 
 @every_form

@@ -89,8 +89,7 @@ class Distribution(Hooks):
 
     def mode(self) -> Any:
         """The value of highest density: the lower of two tied peaks, the middle of a flat top."""
-        with np.errstate(all="ignore"):
-            return self._result(self._as_values(self._mode()))
+        return self._result(self._as_values(self._summarise(self._mode)))
 
     def interval(self, prob: float = 0.95) -> Interval:
         """The interval that holds `prob` and leaves equal tails. Unpacks as `low, high`."""
@@ -114,8 +113,7 @@ class Distribution(Hooks):
             >>> po.Beta(0.5, 0.5).hpd_set()
             [Interval(low=0, high=0.46077), Interval(low=0.53923, high=1)]
         """
-        with np.errstate(all="ignore"):
-            ends = self._hpd_set(as_probability(prob))
+        ends = self._summarise(self._hpd_set, as_probability(prob))
         shape = (len(ends[0]), *self.shape, self._frame.n_sets, ends[0].shape[-1])
         lows, highs = (np.broadcast_to(end, shape) for end in ends)
         if self._frame.rank == PLAIN.rank:
@@ -167,23 +165,24 @@ class Distribution(Hooks):
             result = hook(point.raw if point.dtype.kind == "f" else point.raw.astype(float))
         return frame.result(_filled(result, shape))
 
+    def _summarise(self, hook: Callable[..., Any], *arguments: float) -> Any:
+        _require_room(self._frame, self.shape)
+        with np.errstate(all="ignore"):
+            return hook(*arguments)
+
     def _result(self, raw: Any) -> Any:
         """A raw summary, as users receive it."""
-        shape = self.shape
-        _require_room(self._frame, shape)
-        return self._frame.result(_filled(raw, shape))
+        return self._frame.result(_filled(raw, self.shape))
 
     def _as_values(self, raw: Array) -> Array:
         return whole(raw) if self.discrete and isinstance(self._support, Integers) else raw
 
     def _ends(self, hook: Callable[[float], tuple[Array, Array]], prob: float) -> Interval:
-        with np.errstate(all="ignore"):
-            low, high = hook(as_probability(prob))
+        low, high = self._summarise(hook, as_probability(prob))
         return Interval(self._result(self._as_values(low)), self._result(self._as_values(high)))
 
     def _moment(self, hook: Callable[[], Array], name: str) -> Any:
-        with np.errstate(all="ignore"):
-            raw = _filled(hook(), self.shape)
+        raw = _filled(self._summarise(hook), self.shape)
         if not self._frame.tentative and (undefined := np.isnan(raw)).any():
             *index, data_set, _ = np.unravel_index(np.argmax(undefined), undefined.shape)
             place = f" at {[int(i) for i in index]}" if index else ""

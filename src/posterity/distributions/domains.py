@@ -25,8 +25,9 @@ class Domain:
 
         An invalid value is an error, unless a sampler proposed it: then it becomes NaN.
         """
-        if type(value) in (int, float) and self.ndim == 0 and self.test(number := float(value)):
-            return Each(np.array(number, ndmin=2), PLAIN)
+        is_number = type(value) in (int, float) and abs(value) < 1e300
+        if is_number and self.ndim == 0 and self.test(float(value)):
+            return Each(np.array(float(value), ndmin=2), PLAIN)
         lifted = lift(value, name)
         if lifted.dtype.kind != "f":
             lifted = lifted.astype(float)

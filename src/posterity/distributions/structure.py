@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from posterity.core.batch import BATCH
-from posterity.core.errors import InputError
+from posterity.core.errors import InputError, InputTypeError
 from posterity.core.hidden import PLAIN, Frame, Hidden, broadcast_shapes, expand, join
 from posterity.core.inputs import as_shape, require_aligned
 from posterity.core.linked import Array
@@ -38,6 +38,8 @@ class Structure:
         `components` are the distributions that this one is built on; `options` are settings that
         are not arrays. With `size`, these are the whole state: derive the rest in properties.
         """
+        if type(self).__init__ is Structure.__init__ and not options:
+            arguments, components = self._bind(components, arguments), ()
         require_aligned(arguments)
         family = type(self).__name__
         admitted = {
@@ -47,6 +49,15 @@ class Structure:
         self._assemble(
             admitted, components, options, () if size is None else as_shape(size, "size")
         )
+
+    def _bind(self, unnamed: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
+        """The arguments of a family without an `__init__`, in the order of its `domains`."""
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        signature = inspect.Signature([inspect.Parameter(name, kind) for name in self.domains])
+        try:
+            return signature.bind(*unnamed, **named).arguments
+        except TypeError as error:
+            raise InputTypeError(f"{type(self).__name__} takes {signature}: {error}.") from None
 
     def _assemble(
         self,

@@ -37,7 +37,12 @@ def mode(line: Line) -> Array:
         x, mass = masses(distribution, 1e-7)
         return np.take_along_axis(x, (mass >= mass.max(axis=0) * (1 - 1e-12)).argmax(0)[None], 0)[0]
     peak = find_peak(line.log_height, subdivide(line.edges, 4))
-    best, height = line.value(peak)[0], line.log_height(peak)
+    # Rounding flattens a smooth top to eight digits. A parabola from further out does better.
+    step = 1e-5 * line.spread
+    left, height, right = line.log_height(peak + step * line.column([-1, 0, 1]))
+    vertex = peak + step * (right - left) / (2 * (2 * height - left - right))
+    is_as_high = np.isfinite(vertex) & (line.log_height(vertex) >= height - 1e-14)
+    best = line.value(np.where(is_as_high, vertex, peak))[0]
     for end in (high, low):
         end = np.broadcast_to(np.asarray(end, dtype=float), line.shape)
         wins = np.isfinite(end) & (distribution._log_density(end) >= height - 1e-14)
@@ -49,7 +54,7 @@ def subdivide(edges: Array, parts: int) -> Array:
     """Sorted `edges`, with each gap cut into equal `parts`."""
     shares = np.reshape(np.arange(parts) / parts, (parts, *[1] * (edges.ndim - 1)))
     inner = edges[:-1, None] + np.diff(edges, axis=0)[:, None] * shares
-    return np.concatenate([inner.reshape(-1, *edges.shape[1:]), edges[-1:]])
+    return np.concatenate([inner.reshape(len(inner) * parts, *edges.shape[1:]), edges[-1:]])
 
 
 def _side(line: Line, upper: bool) -> list[Array]:

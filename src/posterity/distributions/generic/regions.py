@@ -41,8 +41,11 @@ def _heaviest_values(distribution: "Hooks", prob: float) -> tuple[Array, Array]:
 
 def _level_set(line: Line, prob: float) -> tuple[Array, Array]:
     """Lower a level through the density until the part above it holds `prob`."""
-    distribution, marks = line.distribution, line.marks
-    grid = np.sort(np.concatenate([subdivide(marks, 32), subdivide(line.edges, 2)]), axis=0)
+    distribution = line.distribution
+    quantiles = line.position(distribution._quantile(line.column(np.arange(1, 64) / 64)))
+    quantiles = np.where(np.isfinite(quantiles), quantiles, line.centre)
+    marks = np.sort(np.concatenate([line.marks, line.clip(quantiles)]), axis=0)
+    grid = np.sort(np.concatenate([subdivide(marks, 8), subdivide(line.edges, 2)]), axis=0)
 
     def height(t: Array) -> Array:
         # A faint tilt makes a flat top fill from the middle.

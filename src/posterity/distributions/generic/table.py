@@ -94,6 +94,6 @@ def power_tail(line: Line, t: Array, upper: bool) -> Array:
     endless = line.is_linear & np.isinf(line.support.high if upper else line.support.low)
     if not endless.any():
         return line.spread_out(np.array(-np.inf), t)
-    near, far = (line.log_density(at) + np.log(np.abs(at)) for at in (t, t * 2.0**20))
-    decay = (near - far) / np.log(2.0**20)
-    return np.where(endless & (decay > 0) & (decay < np.inf), near - np.log(decay), -np.inf)
+    inner, outer = (line.log_density(at) + np.log(np.abs(at)) for at in (t / 2.0**20, t))
+    decay = (inner - outer) / np.log(2.0**20)
+    return np.where(endless & (decay > 0) & (decay < np.inf), outer - np.log(decay), -np.inf)

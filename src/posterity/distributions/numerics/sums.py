@@ -1,5 +1,6 @@
 """Sums over the visible axes of raw arrays, in as few passes as their shapes allow."""
 
+from collections.abc import Callable
 from math import prod
 from typing import Any
 
@@ -48,12 +49,26 @@ def squares_total(values: Array, scale: Array, shape: Shape) -> Array:
     return _product_total(values, values, shape)
 
 
-def softplus_total(weight: Array, x: Array, shape: Shape) -> Array:
-    """`total(weight * log(1 + exp(x)))`."""
-    if x.size and x.max() < 700:
-        terms = np.exp(x)
-        return weighted_total(weight, np.log1p(terms, out=terms), shape)
-    return weighted_total(weight, softplus(x), shape)
+def log_odds_total(successes: Array, failures: Array, log_odds: Array, shape: Shape) -> Array:
+    """`total(successes * log(p) + failures * log(1 - p))`, from the log-odds of p."""
+
+    def careful(successes: Array, failures: Array, log_odds: Array) -> Array:
+        terms = times(successes, softplus(-log_odds)) + times(failures, softplus(log_odds))
+        return -total(terms, shape)
+
+    terms = np.exp(log_odds)
+    summed = _product_total(successes + failures, np.log1p(terms, out=terms), shape)
+    summed = _product_total(successes, log_odds, shape) - summed
+    return redo_overflows(summed, careful, successes, failures, log_odds)
+
+
+def redo_overflows(summed: Array, careful: Callable[..., Array], *raws: Array) -> Array:
+    """`summed`, with `careful(*raws)` for the few samples where a quick formula was not finite."""
+    if (finite := np.isfinite(summed)).all():
+        return summed
+    again = np.flatnonzero(~finite.all(axis=0))
+    summed[:, again] = careful(*(x if x.shape[-1] == 1 else x[..., again] for x in raws))
+    return summed
 
 
 def log_gamma_ratio_total(a: Array, counts: Array, shape: Shape) -> Array:

@@ -29,7 +29,7 @@ from posterity.distributions.numerics.incomplete import (
 )
 from posterity.distributions.numerics.sums import (
     log_gamma_ratio_total,
-    softplus_total,
+    log_odds_total,
     total,
     weighted_total,
 )
@@ -123,12 +123,7 @@ class Trials(Count, ABC):
         """The total of successes log p + failures log(1 - p)."""
         given = self._arrays[-1]
         if "p" not in self._arguments:
-            log_odds = np.asarray(given)
-            linear = weighted_total(successes, log_odds, shape)
-            summed = linear - softplus_total(successes + failures, log_odds, shape)
-            if not np.isnan(summed).any():  # else some log-odds are infinite
-                return summed
-            given = from_logit(log_odds)
+            return log_odds_total(successes, failures, np.asarray(given), shape)
         rising = weighted_total(successes, np.log(given), shape)
         return rising + weighted_total(failures, np.log1p(-given), shape)
 

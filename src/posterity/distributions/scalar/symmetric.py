@@ -18,6 +18,7 @@ from posterity.distributions.numerics.gamma import log_gamma_ratio
 from posterity.distributions.numerics.incomplete import beta_quantile, beta_tail, log_beta_tail
 from posterity.distributions.numerics.sums import (
     is_shared,
+    redo_overflows,
     squares_total,
     total,
     weighted_total,
@@ -194,12 +195,14 @@ class StudentT(Symmetric):
         return self._log_peak - (self._df + 1) / 2 * log1p_square(z / np.sqrt(self._df))
 
     def _summed_logpdf(self, x: Array) -> Array:
-        df, shape = self._df, self._summed_shape(x)
-        z, factor = np.asarray(x) - self._loc, 1 / (np.asarray(self._scale) * np.sqrt(df))
+        def careful(x: Array, loc: Array, factor: Array, power: Array) -> Array:
+            return total(power * log1p_square((x - loc) * factor), shape)
+
+        x, power, shape = np.asarray(x), (self._df + 1) / 2, self._summed_shape(x)
+        z, factor = x - self._loc, 1 / (np.asarray(self._scale) * np.sqrt(self._df))
         z = np.multiply(z, factor, out=z if np.broadcast(z, factor).shape == z.shape else None)
-        kernel = weighted_total((df + 1) / 2, np.log1p(np.square(z, out=z), out=z), shape)
-        if (kernel == np.inf).any():  # a square overflowed
-            return super()._summed_logpdf(x)
+        kernel = weighted_total(power, np.log1p(np.square(z, out=z), out=z), shape)
+        kernel = redo_overflows(kernel, careful, x, self._loc, factor, power)
         return total(self._log_peak - np.log(self._scale), shape) - kernel
 
     def _as_beta(self, z: Array) -> tuple[Any, ...]:

@@ -35,7 +35,7 @@ class BetaBinomial(Count):
 
     @property
     def _unimodal(self) -> bool:
-        return not (self._arrays[1] + self._arrays[2] < 2).any()
+        return not (np.maximum(self._arrays[1], self._arrays[2]) < 1).any()
 
     def _logpdf(self, x: Array) -> Array:
         n, a, b = map(np.asarray, self._arrays)

@@ -1,0 +1,114 @@
+"""The numerical defaults: families that give only a density, judged by those with formulas."""
+
+from typing import ClassVar
+
+import numpy as np
+import pytest
+from distributions.conformance import CHECKS, assert_broadcasts
+from numpy.testing import assert_allclose
+
+import posterity as po
+from posterity.distributions.domains import POSITIVE, REAL
+from posterity.distributions.support import Reals
+
+
+class DensityOnly(po.Distribution):
+    """Another distribution, with all its formulas forgotten but the density."""
+
+    def __init__(self, known):
+        super().__init__(known)
+
+    discrete = property(lambda self: self._components[0].discrete)
+    _support = property(lambda self: self._components[0]._support)
+
+    def _logpdf(self, x):
+        return self._components[0]._logpdf(x)
+
+
+class Gumbel(po.Distribution):
+    domains: ClassVar = {"loc": REAL, "scale": POSITIVE}
+    _support = Reals()
+
+    def _logpdf(self, x):
+        loc, scale = self._arrays
+        z = (x - loc) / scale
+        return -z - np.exp(-z) - np.log(scale)
+
+
+class TwoPeaks(po.Distribution):
+    domains: ClassVar = {"gap": POSITIVE}
+    _support = Reals()
+
+    def _logpdf(self, x):
+        return np.logaddexp(-(x**2) / 2, -((x - self._arrays[0]) ** 2) / 2) - np.log(8 * np.pi) / 2
+
+
+@pytest.mark.parametrize(
+    "known",
+    [
+        po.Beta(0.3, 0.4),
+        po.Beta(4, 1),
+        po.Gamma(0.01, rate=1),
+        po.Gamma(1e9, rate=1e-20),
+        po.Normal(1e6, 2),
+        po.Normal(3e-20, 1e-20),
+        po.StudentT(2.05, 1, 2),
+        po.Laplace(1, 2),
+        po.Pareto(1.5, 2),
+        po.BetaPrime(8, 1),
+        po.LogNormal(1, 3),
+        po.Poisson(3.5),
+        po.Poisson(1e7 + 0.5),
+        po.NegativeBinomial(2.5, 0.011),
+    ],
+    ids=repr,
+)
+def test_a_density_is_enough(known):
+    ours, x = DensityOnly(known), known.quantile([1e-20, 1e-6, 0.2, 0.9, 1 - 1e-9])
+    calls = [("logcdf", x), ("logsf", x[1:]), ("quantile", [1e-6, 0.3]), ("mean",), ("var",)]
+    calls += [("mode",)] if known._unimodal else [("hpd_set",)]
+    for name, *args in [*calls, ("hpd",)]:
+        found, exact = getattr(ours, name)(*args), getattr(known, name)(*args)
+        assert_allclose(found, exact, rtol=1e-7, atol=1e-12 * (name == "logsf"), err_msg=name)
+
+
+def test_log_tails_reach_past_underflow():
+    for known, x in [(po.Normal(0, 1), 300), (po.Cauchy(), 1e200), (po.Poisson(3), 5000)]:
+        assert DensityOnly(known).logsf(x) == pytest.approx(known.logsf(x), rel=1e-9)
+
+
+def test_two_heavy_tails_leave_no_mean():
+    with pytest.raises(po.InputError, match="undefined"):
+        DensityOnly(po.Cauchy(3, 1)).mean()
+
+
+@pytest.mark.parametrize("check", CHECKS)
+def test_own_families_conform(check):
+    check(Gumbel(1, 2))
+    check(TwoPeaks(7))
+
+
+def test_own_families_broadcast():
+    assert_broadcasts(Gumbel, [{"loc": 0, "scale": 1}, {"loc": -50, "scale": 30}])
+
+
+def test_separate_peaks_give_separate_intervals():
+    expected = [(-1.959964, 1.959964), (18.040036, 21.959964)]
+    assert_allclose(TwoPeaks(20).hpd_set(), expected, atol=1e-6)
+
+
+def test_a_flat_top_is_filled_to_the_probability():
+    ((low, high),) = DensityOnly(po.Uniform(2, 4)).hpd_set(0.5)
+    assert high - low == pytest.approx(1, abs=1e-5)
+
+
+def test_missing_mass_is_an_error():
+    with pytest.raises(po.InputError, match=r"adds up to 0\.5, not 1"):
+        TwoPeaks(1e9).median()
+
+
+def test_arguments_follow_the_domains():
+    assert Gumbel(scale=2, loc=1) == Gumbel(1, 2)
+    assert Gumbel(scale=2, loc=1).mean() == pytest.approx(1 + 2 * np.euler_gamma)
+    with pytest.raises(po.InputTypeError, match=r"Gumbel takes \(loc, scale\)"):
+        Gumbel(1, scael=2)
