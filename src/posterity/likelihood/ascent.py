@@ -48,6 +48,8 @@ def _ascend(f: Objective, z: Array, basis: Array, free: Array) -> Peaks:
             break
         found = _polish(f.take(rough), z[rough], free)
         rising = found.height > height[rough] + 1e-8 * rounding_unit(found.height)
+        # Reaching an edge can leave coordinates that were swept before it with no effect.
+        rising |= ((np.abs(found.z) >= f.limits) & (found.z != z[rough])).any(axis=1)
         rising &= (len(free) > 1) & (found.kinds != Kind.UNBOUNDED).all(axis=1)
         for field, update in zip(vars(peaks).values(), vars(found).values(), strict=True):
             field[rough] = update

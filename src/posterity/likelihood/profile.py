@@ -20,6 +20,8 @@ from posterity.likelihood.search import continuous, highest
 from posterity.likelihood.surface import LINEAR_LIMIT, LOG_LIMIT, Surface
 from posterity.likelihood.sweep import along, whole_range
 
+_VISIBLE_FALL = 8.0
+
 
 def interval(surface: Surface, peaks: Peaks, name: str, drop: float) -> tuple[Array, Array]:
     """The two ends for every element of a parameter, each shaped `(elements, sets)`."""
@@ -36,6 +38,24 @@ def interval(surface: Surface, peaks: Peaks, name: str, drop: float) -> tuple[Ar
             ends = _walk(kind(surface, name, element, both), side, floor[both.rows])
             low[element], high[element] = np.split(ends, 2)
     return np.minimum.reduceat(low, firsts, axis=1), np.maximum.reduceat(high, firsts, axis=1)
+
+
+def curve(surface: Surface, peaks: Peaks, name: str, element: int, x: Array) -> Array:
+    """The profile log likelihood of one data set at `x`; NaN outside the element's range."""
+    prior = surface.priors[name]
+    if prior.discrete:
+        taken = surface.reported(name, peaks.z, peaks.rows)[element]
+        return np.where(taken == x[:, None], peaks.height, -np.inf).max(axis=1)
+    if not _has_own_coordinates(surface, name):
+        raise InputError(f"The elements of {name} are tied together, so none has its own curve.")
+    free = prior._support.to_free(np.broadcast_to(x, (*prior.shape, 1, len(x))))
+    positions = free.reshape(-1, len(x))[element]
+    near = np.flatnonzero(peaks.height > peaks.height[0] - _VISIBLE_FALL)
+    starts = peaks.take(np.repeat(near, len(x)))
+    path = _Coordinate(surface, name, element, starts)
+    tiled = np.tile(np.nan_to_num(positions).clip(-path.limit, path.limit), len(near))
+    heights = path.climb(np.arange(len(tiled)), tiled, starts.z).height.reshape(len(near), -1)
+    return np.where(np.isnan(positions), np.nan, heights.max(axis=0))
 
 
 def _has_own_coordinates(surface: Surface, name: str) -> bool:

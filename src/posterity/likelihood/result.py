@@ -80,6 +80,13 @@ class MaximumLikelihood:
         fact = f"{len(sets):,} data sets" if sets else f"log likelihood {self.log_likelihood:.6g}"
         return "\n".join([f"Maximum likelihood ({fact})", *lines])
 
+    def _profile(self, name: str, index: tuple[int, ...], x: Array) -> Array:
+        """The profile log likelihood of one element at `x`, for a single data set."""
+        self.estimate[name]  # refuses a layer that was integrated out
+        element = np.ravel_multi_index(index, self._surface.priors[name].shape) if index else 0
+        with np.errstate(all="ignore"):
+            return profile.curve(self._surface, self._peaks, name, int(element), x)
+
     def _result(self, name: str, elements: Array) -> Any:
         problem = self._surface.problem
         parameter = problem.parameters[name]

@@ -15,6 +15,7 @@ from posterity.likelihood.surface import LOG_LIMIT, Surface
 from posterity.likelihood.sweep import Kind, along, whole_range
 
 _SCOUTS = 16  # the best of this many points from the prior starts each ascent
+_MAX_LOOKS = 3
 _MAX_CASES = 100_000
 _SCAN = 1.25 ** np.arange(-2, 30)[:, None]  # in standard errors
 
@@ -61,7 +62,16 @@ def _search(surface: Surface, sets: Array, cases: Array, rng: "np.random.Generat
         wide = [rng.choice(whole_range(limit), (len(rows), 64)) for limit in surface.limits]
         z = np.where(height[:, None] > -np.inf, z, scout(np.stack(wide, axis=-1))[0])
     peaks = _distinct(ascend(f, z, (spread[..., None] * np.eye(surface.dim))[..., free], free))
-    return _distinct(joined([peaks, _other_peaks(surface, highest(peaks), free)]))
+    lookouts = highest(peaks)
+    for _ in range(_MAX_LOOKS):
+        known = peaks
+        peaks = _distinct(joined([known, _other_peaks(surface, lookouts, free)]))
+        # Any new peak that rivals the best may hide a higher neighbour, so look from there too.
+        rival = peaks.height > highest(peaks).height[peaks.rows - sets[0]] - 3
+        names = [x.rows + 1j * np.round(x.height.clip(-1e30, 1e30), 5) for x in (peaks, known)]
+        if not len((lookouts := peaks.take(rival & ~np.isin(*names))).z):
+            break
+    return peaks
 
 
 def _starts(surface: Surface) -> int:
@@ -70,7 +80,7 @@ def _starts(surface: Surface) -> int:
 
 
 def _other_peaks(surface: Surface, best: Peaks, free: Array) -> Peaks:
-    """Look along each axis through the best peaks, and climb the hills that show there."""
+    """Look along each axis through some peaks, and climb the hills that show there."""
     f = Objective(surface, best.rows, surface.limits)
     starts, rows = [best.z[:0]], [np.empty(0, int)]
     for k in free:

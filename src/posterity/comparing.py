@@ -1,0 +1,229 @@
+"""Which of several uncertain quantities is largest, and what choosing wrongly would cost."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from posterity.core.errors import InputTypeError
+from posterity.core.hidden import Frame, broadcast_shapes, join
+from posterity.core.inputs import lift
+from posterity.core.limits import blocks, require_memory
+from posterity.core.linked import Array
+from posterity.core.quadrature import log_integral
+from posterity.core.streams import Seed, Stream
+from posterity.core.threads import map_blocks
+from posterity.distributions import Distribution, Fixed, as_distribution
+from posterity.distributions.numerics.elementary import log1mexp
+from posterity.distributions.numerics.roots import along_first
+from posterity.distributions.support import Reals
+from posterity.summaries.draws import Draws
+from posterity.summaries.tables import table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_UNDERFLOW = -750.0
+_NEGLIGIBLE = 1e-17
+
+
+def prob_greater(a: Any, b: Any) -> Any:
+    """P(a > b), where each is a Distribution, Draws or a number. A tie is not greater.
+
+    Distributions are independent, and are integrated. Draws are counted pair by pair, which keeps
+    any dependence between parameters of one fit.
+
+    Examples:
+        >>> po.prob_greater(po.Beta(70, 582), po.Beta(36, 231))
+        0.1253049
+    """
+    first, second = arms = _read({"a": a, "b": b})
+    if isinstance(first, Draws) and isinstance(second, Draws):
+        return (first > second).mean()
+    if isinstance(second, Draws):
+        return first.sf(second).mean() if not _is_number(first) else (second < _value(first)).mean()
+    if isinstance(first, Draws):
+        if _is_number(second):
+            return (first > _value(second)).mean()
+        below = np.nextafter(first, -np.inf) if _atoms(second).size else first
+        return second.cdf(below).mean()
+    frame = join(arm._frame for arm in arms)
+    return frame.result(_in_blocks(lambda one, other: _prob_best(one, [other], False), arms))
+
+
+def compare(options: Mapping[Any, Any], *, rng: Seed = 0) -> "pd.DataFrame":
+    """Tabulate named options, where larger is better.
+
+    `prob_best` is the probability of being the largest, with ties shared equally. `expected_loss`
+    is the mean shortfall from the largest. Distributions are integrated. If any option is Draws,
+    the rest are sampled, with `rng`, and the draws are counted.
+
+    Examples:
+        >>> po.compare({"A": po.Beta(70, 582), "B": po.Beta(36, 231)}).round(4)
+           prob_best  expected_loss
+        A     0.1253         0.0289
+        B     0.8747         0.0014
+    """
+    if not isinstance(options, Mapping) or len(options) < 2:
+        raise InputTypeError("options must be a dict of two or more, such as {'A': a, 'B': b}.")
+    arms = _read({f"options[{name!r}]": value for name, value in options.items()})
+    frame = join(arm.frame if isinstance(arm, Draws) else arm._frame for arm in arms)
+    columns = _count(arms, frame, rng) if frame.rank else _in_blocks(_integrate, arms)
+    rows = {
+        name: {"prob_best": best, "expected_loss": loss}
+        for name, (best, loss) in zip(options, columns, strict=True)
+    }
+    return table(rows, frame.sets).rename(index={str(name): name for name in options}, level=0)
+
+
+def _read(named: Mapping[str, Any]) -> list[Any]:
+    """Each as Draws or a Distribution; numbers become `Fixed`."""
+    arms: dict[str, Any] = {}
+    for name, value in named.items():
+        if hasattr(value, "marginal"):
+            raise InputTypeError(f"{name} is a whole posterior. Pick post.marginal(name).")
+        if isinstance(value, Draws):
+            value._numbers  # noqa: B018  # refuses NaN
+        elif hasattr(value, "cdf"):
+            value = as_distribution(value, name)
+            value._range  # noqa: B018  # refuses improper and vector distributions
+            if value._frame.rank:
+                raise InputTypeError(f"{name} has Draws as parameters. Pass its .sample().")
+        else:
+            value = Fixed(lift(value, name, finite=True))
+        arms[name] = value
+    broadcast_shapes({name: arm.shape for name, arm in arms.items()})
+    return list(arms.values())
+
+
+def _is_number(arm: Distribution) -> bool:
+    return isinstance(arm, Fixed)
+
+
+def _value(number: Distribution) -> Any:
+    return number._arguments["value"]
+
+
+def _count(arms: list[Any], frame: Any, rng: Seed) -> list[tuple[Array, Array]]:
+    seed = Stream.from_rng(rng)
+    arms = [
+        arm if isinstance(arm, Draws) else arm.sample(frame.count, rng=seed.child(i).generator())
+        for i, arm in enumerate(arms)
+    ]
+    leads = [
+        reduce(np.logical_and, [(arm >= x).raw for x in arms if x is not arm], True) for arm in arms
+    ]
+    share = 1 / sum(leads)
+    top = reduce(np.maximum, [1.0 * arm._numbers for arm in arms])
+    with np.errstate(invalid="ignore", over="ignore"):
+        losses = (
+            np.where(lead, 0, top - arm._numbers) for lead, arm in zip(leads, arms, strict=True)
+        )
+        return [
+            (np.mean(lead * share, -1, keepdims=True), loss.mean(-1, keepdims=True))
+            for lead, loss in zip(leads, losses, strict=True)
+        ]
+
+
+def _in_blocks(function: Callable[..., Array], arms: Sequence[Distribution]) -> Array:
+    """`function(*arms)` for some data sets at a time, so that a hard one slows only its block."""
+    sets, shape = (
+        join(arm._frame for arm in arms).sets,
+        np.broadcast_shapes(*(x.shape for x in arms)),
+    )
+    require_memory(5000 * prod(shape), "This comparison", "Mark the long axis with po.each")
+
+    def run(block: slice) -> Array:
+        frame = Frame(sets and sets.take(block))
+        with np.errstate(all="ignore"):
+            return function(*(arm._map(lambda x: x.take_sets(block, frame)) for arm in arms))
+
+    return np.concatenate(map_blocks(run, blocks(len(sets or [0]), 256 * prod(shape))), axis=-2)
+
+
+def _integrate(*arms: Distribution) -> Array:
+    best = [_prob_best(arm, [*arms[:i], *arms[i + 1 :]], True) for i, arm in enumerate(arms)]
+    return np.stack([best, _expected_losses(arms)], axis=1)
+
+
+def _prob_best(arm: Distribution, rivals: Sequence[Distribution], share_ties: bool) -> Array:
+    total = np.zeros(_raw_shape([arm, *rivals]))
+    if (x := _atoms(arm)).size:
+        fresh = np.diff(x, prepend=-np.inf) > 0
+        mass = np.exp(arm._log_density(x)) if arm.discrete else arm._cdf(x) - _below(arm, x)
+        limits = [(_below(rival, x), rival._cdf(x)) for rival in rivals]
+        # Ties go to the higher of some uniform numbers: average over this arm's.
+        nodes, weights = np.polynomial.legendre.leggauss(len(rivals) // 2 + 1)
+        for luck, weight in zip((nodes + 1) / 2, weights / 2, strict=True):
+            wins = [low + share_ties * luck * (high - low) for low, high in limits]
+            total += weight * reduce(np.multiply, wins, fresh * mass).sum(axis=-1, keepdims=True)
+    if not arm.discrete:
+        total += _integral(
+            lambda x: arm._log_density(x) + sum(rival._logcdf(x) for rival in rivals),
+            arm._range,
+            [arm, *rivals],
+        )
+    return np.minimum(total, 1)
+
+
+def _expected_losses(arms: Sequence[Distribution]) -> Array:
+    """The favourite's loss is the integral of P(it <= x < a rival). The rest differ by the means."""
+    means = np.array([np.broadcast_to(arm._mean(), _raw_shape(arms)) for arm in arms], dtype=float)
+    favourite = along_first(np.arange(len(arms)), means.ndim - 1) == means.argmax(axis=0)
+
+    def log_straddle(x: Array) -> Array:
+        logs = np.array(np.broadcast_arrays(*(arm._logcdf(x) for arm in arms)))
+        own, rivals = (np.where(side, logs, 0).sum(axis=0) for side in (favourite, ~favourite))
+        return own + log1mexp(rivals)
+
+    low = reduce(np.minimum, [arm._range.low for arm in arms])
+    high = reduce(np.maximum, [arm._range.high for arm in arms])
+    least = _integral(log_straddle, Reals(low, high), arms)
+    # Every loss is infinite if two means are, or if one is NaN, which takes two infinite tails.
+    bounded = (means.max(axis=0) > -np.inf) & ((means == np.inf).sum(axis=0) < 2)
+    return np.where(bounded, least + np.where(favourite, 0, means.max(axis=0) - means), np.inf)
+
+
+def _integral(log_f: Callable[[Array], Array], over: Reals, arms: Sequence[Distribution]) -> Array:
+    """The integral on the free coordinate of a range, where no density has a pole at an end."""
+    shape, line = _raw_shape(arms)[:-1], Reals(over.low, over.high)
+
+    def free(x: Array) -> Array:
+        return np.broadcast_to(line.to_free(x), (*shape, x.shape[-1]))
+
+    own, *spans = (free(arm._quantile(np.array([[0.025, 0.5, 0.975]]))) for arm in arms)
+    marks = [free(_atoms(arm)) for arm in arms]
+    marks += [free(_along_samples(arm._landmarks(), arm)) for arm in arms if arm._components]
+    centre = np.nan_to_num(own[..., 1:2], posinf=0, neginf=0)
+    width = (own[..., 2:] - own[..., :1]) / 2
+
+    def on_line(z: Array) -> Array:
+        x, log_jacobian = line.from_free(z)
+        return log_f(x) + log_jacobian
+
+    width = np.where((width > 0) & (width < np.inf), width, 1)
+    knots = np.concatenate([*spans, *marks], axis=-1)
+    return np.exp(log_integral(on_line, centre, width, knots, _UNDERFLOW)[0])
+
+
+def _atoms(arm: Distribution) -> Array:
+    """The values that may have mass of their own, ascending along the samples axis."""
+    if arm.discrete:
+        return _along_samples(arm._values(_NEGLIGIBLE), arm)
+    return np.empty((1, 0))
+
+
+def _along_samples(points: Array, arm: Distribution) -> Array:
+    full = np.broadcast_to(points, (len(points), *arm._raw_shape))
+    return np.sort(np.moveaxis(full[..., 0], 0, -1), axis=-1).astype(float)
+
+
+def _below(arm: Distribution, x: Array) -> Array:
+    """P(arm < x)."""
+    return arm._cdf(np.nextafter(x, -np.inf) if _atoms(arm).size else x)
+
+
+def _raw_shape(arms: Sequence[Distribution]) -> tuple[int, ...]:
+    return np.broadcast_shapes(*((*arm.shape, arm._frame.n_sets, 1) for arm in arms))

@@ -1,0 +1,144 @@
+"""Densities and histograms."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from posterity.core.errors import InputTypeError
+from posterity.core.inputs import as_probability
+from posterity.core.linked import Array
+from posterity.plot import canvas
+from posterity.plot.quantities import (
+    Quantity,
+    ceiling,
+    density,
+    grid,
+    is_whole,
+    read_single,
+    window,
+)
+from posterity.summaries.draws import Draws
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_BINS = 60
+
+
+def densities(quantities: Any, *, xlabel: str = "", ax: "Axes | None" = None) -> "Axes":
+    """Several densities on one axis.
+
+    Args:
+        quantities: A dict from labels to Distributions or Draws, or just one of them.
+        xlabel: The name of the axis.
+        ax: The Axes to draw on. By default, those of a new figure.
+    """
+    named = quantities if isinstance(quantities, Mapping) else {"": quantities}
+    if not named:
+        raise InputTypeError("quantities is empty. Give a dict such as {'prior': po.Beta(1, 1)}.")
+    curves = {key: read_single(value, f"quantities[{key!r}]") for key, value in named.items()}
+    windows = [window(quantity) for quantity in curves.values()]
+    ax = canvas.axes(ax)
+    tops = [
+        draw_density(ax, quantity, grid(windows, is_whole(quantity)), key, fill=len(curves) < 6)
+        for key, quantity in curves.items()
+    ]
+    finish(ax, max(tops), xlabel, all(map(is_whole, curves.values())))
+    return ax
+
+
+def histogram(
+    draws: Any, *, exact: Any = None, prob: float = 0.95, xlabel: str = "", ax: "Axes | None" = None
+) -> "Axes":
+    """A histogram of draws, with their mean and HPD interval.
+
+    Args:
+        draws: Draws of one number.
+        exact: A Distribution, to be drawn over the histogram.
+        prob: The mass of the interval.
+        xlabel: The name of the axis.
+        ax: The Axes to draw on. By default, those of a new figure.
+    """
+    sample, prob = read_single(draws, "draws"), as_probability(prob)
+    if not isinstance(sample, Draws):
+        raise InputTypeError("draws must be Draws. Use post[name], or po.plot.densities.")
+    curve = None if exact is None else read_single(exact, "exact")
+    (low, high), mean, whole = sample.hpd(prob), sample.mean(), is_whole(sample)
+    ends = window(sample)
+    edges = bin_edges(min(ends[0], low), max(ends[1], high), whole)
+    heights = (
+        np.histogram(np.asarray(sample, float), edges)[0] / np.diff(edges) / sample.frame.count
+    )
+
+    ax = canvas.axes(ax)
+    ax.stairs(heights, edges, fill=True, color="C0", alpha=0.35, linewidth=0)
+    top = heights.max()
+    if curve is not None:
+        x = grid([(edges[0], edges[-1])], is_whole(curve))
+        top = max(top, draw_density(ax, curve, x, "exact", color="C1"))
+    ax.axvline(
+        mean, ymax=0.92, color="C0", linestyle="--", label=f"mean {number(mean, high - low)}"
+    )
+    shown = interval_label(f"{100 * prob:g}% HPD", low, high)
+    ax.plot(
+        [low, high],
+        [0, 0],
+        color="C0",
+        linewidth=5,
+        solid_capstyle="butt",
+        clip_on=False,
+        zorder=3,
+        label=shown,
+    )
+    ax.set_xlim(edges[0] - 0.03 * np.ptp(edges), edges[-1] + 0.03 * np.ptp(edges))
+    finish(ax, top, xlabel, whole)
+    return ax
+
+
+def draw_density(
+    ax: "Axes", quantity: Quantity, x: Array, label: object, *, fill: bool = False, **style: Any
+) -> float:
+    """Draw one curve, and return the height that it needs."""
+    y = density(quantity, x)
+    draw_curve(ax, x, y, label, whole=is_whole(quantity), fill=fill, **style)
+    return ceiling(quantity, x, y)
+
+
+def draw_curve(
+    ax: "Axes", x: Array, y: Array, label: object, *, whole: bool, fill: bool = False, **style: Any
+) -> None:
+    dots = whole and len(x) <= _BINS
+    style = {"marker": "o", "markersize": 4, "linewidth": 0.7, **style} if dots else style
+    (line,) = ax.plot(x, y, label=canvas.label(label), **style)
+    if fill and not dots:
+        ax.fill_between(x, y, color=line.get_color(), alpha=0.15, linewidth=0)
+
+
+def finish(ax: "Axes", top: float, xlabel: str, whole: bool) -> None:
+    if ax.get_autoscaley_on() or ax.get_ylim()[1] < 1.1 * top:
+        ax.set_ylim(0, 1.1 * top or 1)
+    canvas.name_axes(ax, xlabel or ax.get_xlabel(), "probability" if whole else "density")
+    if whole:
+        ax.locator_params(axis="x", integer=True)
+    if ax.get_legend_handles_labels()[0]:
+        canvas.legend(ax)
+
+
+def bin_edges(low: float, high: float, whole: bool, count: int = _BINS) -> Array:
+    """Equal bins; for whole numbers, with the same number of them in each."""
+    if not whole:
+        return np.linspace(low, high, count + 1)
+    low, high = np.floor(low), np.ceil(high)
+    step = np.ceil((high - low + 1) / count)
+    return low - 0.5 + step * np.arange((high - low) // step + 2)
+
+
+def interval_label(title: str, low: float, high: float) -> str:
+    return f"{title} ({number(low, high - low)}, {number(high, high - low)})"
+
+
+def number(value: float, spread: float) -> str:
+    """Three digits, or more if they are needed to resolve `spread`."""
+    extra = np.log10(abs(value) / spread) if 0 < spread < abs(value) < np.inf else 0
+    return f"{value:.{3 + int(extra)}g}"

@@ -1,0 +1,119 @@
+"""Many intervals, one above another."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from posterity.core.errors import InputError, InputTypeError
+from posterity.core.inputs import as_number, as_probability
+from posterity.core.linked import Array
+from posterity.plot import canvas
+from posterity.plot.quantities import frame_of, read
+from posterity.posterior import Posterior
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_LABELS = 40
+
+
+def forest(
+    quantities: Any,
+    name: str | None = None,
+    *,
+    prob: float = 0.95,
+    reference: float | None = None,
+    sort: bool | None = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """The median and equal-tailed interval of every element and data set.
+
+    Up to 40 rows are labelled. More are sorted by their medians into a caterpillar plot.
+
+    Args:
+        quantities: A Posterior, Draws, a Distribution, or a dict from labels to the last two.
+        name: The parameter of a Posterior to show. By default, all of them.
+        prob: The mass of the intervals.
+        reference: A value to mark. Intervals that exclude it get their own colour.
+        sort: Whether to order the rows by their medians. By default, only if unlabelled.
+        ax: The Axes to draw on. By default, those of a new figure.
+    """
+    labels, (low, median, high) = _rows(quantities, name, as_probability(prob))
+    reference = None if reference is None else as_number(reference, "reference")
+    count, few = len(labels), len(labels) <= _MOST_LABELS
+    order = (
+        np.argsort(median, kind="stable")
+        if (not few if sort is None else sort)
+        else np.arange(count)
+    )
+    y = np.argsort(order) + 1
+
+    ax = canvas.axes(ax, height=max(1.8, 1 + 0.22 * count) if few else 4.4)
+    groups = [(np.ones(count, bool), "C0", f"{100 * prob:g}% interval")]
+    if reference is not None:
+        clear = (low > reference) | (high < reference)
+        groups = [
+            (chosen, color, f"{verb} {reference:g} ({np.count_nonzero(chosen):,})")
+            for chosen, color, verb in ((~clear, "C0", "includes"), (clear, "C1", "excludes"))
+        ]
+        ax.axvline(reference, color=canvas.GREY, linewidth=0.8, zorder=3)
+    # Rows that share a pixel are drawn faintly, so that the shade shows how many reach that far.
+    style = {
+        "linewidth": float(np.clip(150 / count, 0.5, 1.8)),
+        "alpha": min(1, 900 / count + 0.03),
+    }
+    for chosen, color, text in groups:
+        ax.hlines(y[chosen], low[chosen], high[chosen], color, rasterized=count > 1000, **style)
+        ax.plot([], [], color=color, label=text)
+        if few:
+            ax.plot(median[chosen], y[chosen], "o", color=color, markersize=5)
+    if few:
+        ax.set_yticks(y, labels, **canvas.LITERAL)
+        ax.set_ylim(count + 0.6, 0.4)
+    else:
+        ax.plot(median, y, ".", color="0.15", markersize=1.5, rasterized=count > 1000)
+        ax.set_ylim(-0.01 * count, 1.01 * count)
+        canvas.legend(ax, "lower right")
+    ranked = "" if few else "position" if sort is False else "rank of the median"
+    canvas.name_axes(
+        ax, f"{name + ': ' if name else ''}median and {100 * prob:g}% interval", ranked
+    )
+    return ax
+
+
+def _rows(quantities: Any, name: str | None, prob: float) -> tuple[list[str], Array]:
+    """A label for each row, and the low ends, medians and high ends."""
+    if isinstance(quantities, Posterior):
+        post = quantities
+        found = {key: _of_parameter(post, key, prob) for key in (post if name is None else [name])}
+    elif name is not None:
+        raise InputTypeError("name picks a parameter of a Posterior. Label others with a dict.")
+    else:
+        named = quantities if isinstance(quantities, Mapping) else {"": quantities}
+        found = {
+            key: _of_quantity(read(x, f"quantities[{key!r}]"), prob) for key, x in named.items()
+        }
+    labels = []
+    for key, (sets, ends) in found.items():
+        shown = "" if sets and len(found) == 1 else key
+        elements = [
+            f"{shown}{list(i) if i else ''}" for i in np.ndindex(ends.shape[1 + bool(sets) :])
+        ]
+        labels += [f"{s} {e}".strip() for s in sets.labels for e in elements] if sets else elements
+    if not labels:
+        raise InputError("quantities is empty, so there is nothing to draw.")
+    return labels, np.concatenate([ends.reshape(3, -1) for _, ends in found.values()], axis=1)
+
+
+def _of_parameter(post: Posterior, name: str, prob: float) -> tuple[Any, Array]:
+    # A large layer can summarise itself without holding all its draws.
+    if (columns := post._solution.summary(post._checked(name), prob)) is None:
+        return _of_quantity(post.marginal(name), prob)
+    ends = [post._problem.frame.result(columns[key]) for key in ("eti_low", "median", "eti_high")]
+    return post._problem.sets, np.array(ends, dtype=float)
+
+
+def _of_quantity(quantity: Any, prob: float) -> tuple[Any, Array]:
+    low, high = quantity.interval(prob)
+    return frame_of(quantity).sets, np.array([low, quantity.median(), high], dtype=float)

@@ -1,0 +1,115 @@
+"""What a model predicts, against what was observed."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from posterity.core.errors import InputError, UnknownNameError, suggest
+from posterity.core.inputs import as_probability
+from posterity.core.linked import Array
+from posterity.core.streams import Seed, Stream
+from posterity.plot import canvas
+from posterity.plot.curves import bin_edges, draw_density, finish
+from posterity.plot.quantities import ceiling, density, grid, read_single, require_posterior, window
+from posterity.posterior import Posterior
+from posterity.problem import SOLE_SOURCE, simulation
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_SIMULATED_VALUES = 2_000_000
+
+
+def predictive(
+    post: Posterior,
+    source: str | None = None,
+    *,
+    prob: float = 0.95,
+    rng: Seed = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """The observed data against replicates from the posterior.
+
+    One observation is marked on its predictive distribution. Several, or the data sets of
+    `po.each` together, are counted in bins, beside the range of the replicates' counts.
+
+    Args:
+        post: A fit.
+        source: Which of a dict of data to show.
+        prob: The mass of the ranges.
+        rng: A seed for the replicates. By default the fit's seed is carried on.
+        ax: The Axes to draw on. By default, those of a new figure.
+    """
+    require_posterior(post, single=False)
+    problem, prob = post._problem, as_probability(prob)
+    sources = {s: d for made in problem.probed_likelihoods for s, d in made.items()}
+    if not problem.n_observations:
+        raise InputError("There are no observed data. Use po.plot.histogram(post.simulate()).")
+    source = next(iter(sources)) if source is None and len(sources) == 1 else source
+    if source is None or source not in sources:
+        raise UnknownNameError(f"There are no data named {source!r}. {suggest(source, sources)}")
+    seen = [e.data[source] for e in problem.experiments if source in e.data]
+    observed = np.concatenate(
+        [np.broadcast_to(x.raw, (*x.shape, problem.n_sets, 1)).ravel() for x in seen]
+    )
+    if not observed.size:
+        raise InputError(f"There are no observations of {source!r} yet.")
+    whole, xlabel = sources[source].discrete, "data" if source == SOLE_SOURCE else source
+
+    if len(problem.experiments) == 1 and not seen[0].shape and not problem.sets:
+        made = post.predictive()
+        predicted = read_single(made if source == SOLE_SOURCE else made[source], "The predictive")
+        x, ax = grid([window(predicted), (observed[0], observed[0])], whole), canvas.axes(ax)
+        if whole and len(x) <= 60:
+            y = np.nan_to_num(density(predicted, x))
+            ax.bar(x, y, color="C0", alpha=0.45, label="predicted")
+            top = ceiling(predicted, x, y)
+        else:
+            top = draw_density(ax, predicted, x, "predicted", fill=True, color="C0")
+        ax.axvline(observed[0], color="C1", linewidth=2, label=f"observed ({observed[0]:g})")
+        finish(ax, top, xlabel, whole)
+        return ax
+
+    stream = post._stream.child("plot") if rng is None else Stream.from_rng(rng)
+    replicates = _replicates(post, source, stream)
+    ax = canvas.axes(ax)
+    _draw_counts(ax, observed, replicates, whole, prob)
+    canvas.name_axes(ax, xlabel, "number of observations")
+    canvas.legend(ax)
+    return ax
+
+
+def _replicates(post: Posterior, source: str, stream: Stream) -> Array:
+    """Replicates of all the data from one source, a row for each of some draws."""
+    problem, total = post._problem, post._frame.count
+    problem.require_unchanged()
+    count = min(
+        max(_SIMULATED_VALUES // (problem.n_observations * problem.n_sets), 40), 2000, total
+    )
+    picks = np.linspace(0, total - 1, count).astype(int)
+    draws = post._values(problem.definition.likelihood.names)
+    values, hidden = {name: raw[..., picks] for name, raw in draws.items()}, (problem.n_sets, count)
+    parts = [
+        simulation.simulate(problem, experiment, values, hidden, stream.child(number))[source]
+        for number, experiment in enumerate(problem.experiments)
+        if source in experiment.data
+    ]
+    return np.concatenate([np.asarray(part).reshape(-1, count) for part in parts]).T
+
+
+def _draw_counts(ax: "Axes", observed: Array, replicates: Array, whole: bool, prob: float) -> None:
+    low, high = np.quantile(replicates[:200], [0.002, 0.998], method="nearest")
+    low, high = min(low, observed.min()), max(high, observed.max())
+    count = int(np.clip(3 * np.sqrt(observed.size), 12, 40))
+    edges = bin_edges(low, high if high > low or whole else low + 1, whole, count)
+    centres = (edges[:-1] + edges[1:]) / 2
+    counts = np.array([np.histogram(row, edges)[0] for row in replicates])
+    lows, highs = np.quantile(counts, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
+    heights = np.histogram(observed, edges)[0]
+    ax.bar(centres, heights, 0.9 * np.diff(edges), color="C1", alpha=0.5, label="observed")
+    ax.vlines(centres, lows, highs, color="C0", label=f"replicates: {100 * prob:g}% range")
+    ax.plot(centres, counts.mean(axis=0), "o", color="C0", markersize=4, label="replicates: mean")
+    ax.set_ylim(0, 1.35 * max(highs.max(), heights.max()))  # room for the legend
+    ax.locator_params(axis="y", integer=True)
+    if whole:
+        ax.locator_params(axis="x", integer=True)

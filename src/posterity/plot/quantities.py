@@ -1,0 +1,112 @@
+"""Reading what is to be drawn, and choosing the part of the axis that shows it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from posterity.core.errors import InputError, InputTypeError, UnknownNameError, suggest
+from posterity.core.linked import Array
+from posterity.distributions import Distribution, as_distribution
+from posterity.posterior import Posterior
+from posterity.summaries.draws import Draws
+
+Quantity = Distribution | Draws
+
+_POINTS = 301
+
+
+def read(value: Any, name: str) -> Quantity:
+    """Draws or a Distribution. A plain array is taken as draws."""
+    if isinstance(value, Posterior):
+        raise InputTypeError(f"{name} is a whole posterior. Pick post.marginal(name).")
+    if isinstance(value, Draws) or not hasattr(value, "cdf"):
+        return Draws(value)
+    distribution = as_distribution(value, name)
+    if distribution._frame.rank:
+        raise InputTypeError(f"{name} has Draws as parameters. Pass its .sample().")
+    return distribution
+
+
+def read_single(value: Any, name: str) -> Quantity:
+    quantity = read(value, name)
+    if quantity.shape or frame_of(quantity).sets:
+        raise InputError(
+            f"{name} holds several quantities, and this figure shows one. Pick it by indexing or "
+            "with post.at(label), or show them all with po.plot.forest."
+        )
+    return quantity
+
+
+def frame_of(quantity: Quantity) -> Any:
+    return quantity.frame if isinstance(quantity, Draws) else quantity._frame
+
+
+def require_posterior(post: Any, *, single: bool) -> None:
+    if not isinstance(post, Posterior):
+        raise InputTypeError(f"post must be the result of a fit, not {post!r:.80}.")
+    if single and post._problem.sets:
+        raise InputError("This figure shows one data set. Pick it with post.at(label).")
+
+
+def locate(post: Posterior, label: str | None) -> tuple[str, tuple[int, ...], str]:
+    """The parameter and index that a label such as "beta[1]" means, and the label itself."""
+    require_posterior(post, single=True)
+    places = {
+        f"{name}{list(index) if index else ''}": (name, index)
+        for name in post
+        for index in np.ndindex(post._problem.parameters[name].shape)
+    }
+    if label is None and len(places) == 1:
+        (label,) = places
+    if not isinstance(label, str) or label not in places:
+        advice = suggest(label, list(places)[:20]) if label is None else suggest(label, places)
+        raise UnknownNameError(
+            f"name must be one number of the model, not {label!r}. {advice:.300}"
+        )
+    return *places[label], label
+
+
+def is_whole(quantity: Quantity) -> bool:
+    return quantity.dtype.kind != "f" if isinstance(quantity, Draws) else quantity.discrete
+
+
+def window(quantity: Quantity, tail: float = 0.001) -> tuple[float, float]:
+    """Nearly all the mass, but not so far into a heavy tail that the bulk is squeezed."""
+    low, left, right, high = (float(quantity.quantile(p)) for p in (tail, 0.05, 0.95, 1 - tail))
+    reach = right - left or np.inf
+    low, high = max(low, left - reach), min(high, right + reach)
+    if not np.isfinite(high - low):
+        raise InputError("These values reach infinity, so no axis can show them. Take their log.")
+    return (low, high) if low < high else (low - 1, high + 1)
+
+
+def grid(windows: Sequence[tuple[float, float]], whole: bool = False) -> Array:
+    """Points across all the windows, and close enough within each to show a narrow one."""
+    low, high = min(w[0] for w in windows), max(w[1] for w in windows)
+    margin = 0.04 * (high - low)
+    spans = [
+        (low - margin, high + margin),
+        *((a - (b - a) / 2, b + (b - a) / 2) for a, b in windows),
+    ]
+    points = np.concatenate([np.linspace(*span, _POINTS) for span in spans]).clip(*spans[0])
+    return np.unique(np.round(points) if whole else points)
+
+
+def density(quantity: Quantity, x: Array) -> Array:
+    """The density, or mass; NaN outside the range, which leaves a gap in a line."""
+    if isinstance(quantity, Draws):
+        seen = (x >= quantity.quantile(0)) & (x <= quantity.quantile(1))
+        return np.where(seen, quantity.pdf(x), np.nan)
+    logs = np.asarray(quantity.logpdf(x))
+    with np.errstate(over="ignore"):
+        return np.where(quantity._support.contains(x[:, None, None])[:, 0, 0], np.exp(logs), np.nan)
+
+
+def ceiling(quantity: Quantity, x: Array, y: Array) -> float:
+    """A height that shows the curve, but is not dragged up by a pole at an end of the range."""
+    finite = y[np.isfinite(y)].max(initial=0)
+    if is_whole(quantity):
+        return float(finite)
+    bulk = y[(x >= quantity.quantile(0.05)) & (x <= quantity.quantile(0.95)) & np.isfinite(y)]
+    return float(min(finite, 1.5 * bulk.max()) if bulk.size else finite)

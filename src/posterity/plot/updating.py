@@ -1,0 +1,140 @@
+"""How the data moved one parameter: its prior, its likelihood and its posterior."""
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from posterity.core.errors import InputError
+from posterity.core.inputs import as_probability
+from posterity.core.lazy import special
+from posterity.core.linked import Array
+from posterity.distributions import Distribution
+from posterity.likelihood import MaximumLikelihood, maximize
+from posterity.plot import canvas
+from posterity.plot.curves import draw_curve, draw_density, finish, interval_label
+from posterity.plot.quantities import Quantity, ceiling, density, grid, is_whole, locate, window
+from posterity.posterior import Posterior, fit
+from posterity.problem import Problem
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Index = tuple[int, ...]
+
+
+def prior_to_posterior(
+    post: Posterior, name: str | None = None, *, ax: "Axes | None" = None
+) -> "Axes":
+    """The prior, the likelihood and the posterior of a parameter.
+
+    The likelihood is profiled over any other parameters, and scaled to the area of a density.
+
+    Args:
+        post: A fit to one data set.
+        name: A parameter, or an element such as "beta[1]". Not needed if there is only one.
+        ax: The Axes to draw on. By default, those of a new figure.
+    """
+    name, index, title = locate(post, name)
+    posterior, prior = _marginal(post, name, index), _prior(post, name, index)
+    whole, windows = is_whole(posterior), [window(posterior)]
+    peak = None
+    with suppress(InputError):  # the legend says so
+        found = maximize(post._problem)
+        ends = [np.asarray(end)[index] for end in found.interval(name, 0.99)]
+        found._profile(name, index, np.array(windows[0]))
+        peak, windows = found, [*windows, _near(ends, windows[0], 6)]
+    if prior is not None:
+        windows.append(_near(window(prior, 0.01), windows[0], 0.75))
+    x = grid(windows, whole)
+
+    ax = canvas.axes(ax)
+    tops = [0.0]
+    if prior is None:
+        ax.plot([], [], " ", label="prior: improper")
+    else:
+        tops.append(draw_density(ax, prior, x, "prior", color=canvas.GREY))
+    if peak is None:
+        ax.plot([], [], " ", label="likelihood: no clear peak")
+    else:
+        y = _relative_likelihood(peak, name, index, x)
+        y /= np.nansum(y * (np.gradient(x) if len(x) > 1 else 1))
+        draw_curve(
+            ax, x, y, "likelihood (scaled)", whole=whole, color="C1", linestyle="--", zorder=3
+        )
+        tops.append(np.nanmax(y))
+    tops.append(draw_density(ax, posterior, x, "posterior", fill=True, color="C0"))
+    finish(ax, max(tops), title, whole)
+    return ax
+
+
+def likelihood(
+    post: Posterior, name: str | None = None, *, prob: float = 0.95, ax: "Axes | None" = None
+) -> "Axes":
+    """The likelihood interval of a parameter beside its HPD interval, with both curves.
+
+    Args:
+        post: A fit to one data set.
+        name: A parameter, or an element such as "beta[1]". Not needed if there is only one.
+        prob: The level of both intervals.
+        ax: The Axes to draw on. By default, those of a new figure.
+    """
+    name, index, title = locate(post, name)
+    prob, posterior, peak = (
+        as_probability(prob),
+        _marginal(post, name, index),
+        maximize(post._problem),
+    )
+    ends, wide = (
+        [np.asarray(end)[index] for end in peak.interval(name, p)] for p in (prob, max(prob, 0.998))
+    )
+    credible, whole, bulk = posterior.hpd(prob), is_whole(posterior), window(posterior)
+    x = grid([bulk, credible, _near(ends, bulk, 30), _near(wide, bulk, 1)], whole)
+    heights, relative = density(posterior, x), _relative_likelihood(peak, name, index, x)
+
+    ax = canvas.axes(ax)
+    draw_curve(ax, x, relative, "likelihood", whole=whole, color="C1", linestyle="--", zorder=3)
+    scaled = heights / ceiling(posterior, x, heights)
+    draw_curve(ax, x, scaled, "posterior", whole=whole, fill=True, color="C0")
+    cut = np.exp(-(special.erfinv(prob) ** 2))
+    ax.plot(np.clip(ends, x[0], x[-1]), [cut, cut], color="C1", linewidth=0.8, linestyle=":")
+    bars = [("likelihood", ends, "C1", -0.06), ("HPD", credible, "C0", -0.12)]
+    for kind, (low, high), color, level in bars:
+        shown = interval_label(f"{100 * prob:g}% {kind}", low, high)
+        span = np.clip([low, high], x[0], x[-1])
+        ax.plot(span, [level, level], color=color, linewidth=4, solid_capstyle="butt", label=shown)
+    ax.set(ylim=(-0.17, 1.06), yticks=[0, 0.5, 1])
+    canvas.name_axes(ax, title, "height relative to the peak")
+    canvas.legend(ax)
+    return ax
+
+
+def _marginal(post: Posterior, name: str, index: Index) -> Quantity:
+    return post[name][index] if index else post.marginal(name)
+
+
+def _prior(post: Posterior, name: str, index: Index) -> Quantity | None:
+    """The marginal prior; None if it is improper."""
+    problem = post._problem
+    if isinstance(prior := problem.priors[name], Distribution) and not problem.definition.log_prior:
+        if not prior.proper:
+            return None
+        return prior.sample(rng=0)[index] if index else prior
+    if not problem.proper:
+        return None
+    before = Problem(problem.definition, problem.known, position=problem.position)
+    return _marginal(fit(before, post._stream, {}), name, index)
+
+
+def _relative_likelihood(peak: MaximumLikelihood, name: str, index: Index, x: Array) -> Array:
+    heights = peak._profile(name, index, x)
+    return np.exp(heights - peak.log_likelihood)
+
+
+def _near(
+    ends: "list[Array] | tuple[float, float]", bulk: tuple[float, float], reach: float
+) -> tuple[float, float]:
+    """`ends`, kept within `reach` times the width of `bulk` from it; infinite ones nearer still."""
+    margin = np.where(np.isinf(ends), min(reach, 1), reach) * (bulk[1] - bulk[0])
+    low, high = np.clip(ends, bulk[0] - margin, bulk[1] + margin)
+    return float(low), float(high)
