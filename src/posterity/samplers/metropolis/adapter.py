@@ -1,12 +1,13 @@
 """A Problem as a Density: its parameters laid end to end on unconstrained coordinates."""
 
-import inspect
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
 import numpy as np
 
+from posterity.core.batch import BatchFrame
 from posterity.core.errors import InputError, InputTypeError, suggest
 from posterity.core.hidden import expand, join
 from posterity.core.inputs import lift
@@ -15,8 +16,6 @@ from posterity.distributions import Distribution
 from posterity.problem import Problem
 
 Values = dict[str, Array]
-
-_UNKNOWN_COST = 32  # assumed for a bare log density, whose data may hide in a closure
 
 
 class ProblemDensity:
@@ -38,7 +37,7 @@ class ProblemDensity:
         self.log_likelihood = log_likelihood or problem.log_likelihood
         self.n_sets, self.proper = problem.n_sets, problem.proper
         self.dim = sum(prod(parameter.free_shape) for parameter in self.parameters.values())
-        self.cost = cost or max(problem.n_observations or _hidden_cost(problem), self.dim, 1)
+        self.cost = cost or max(problem.n_observations, _largest_array(problem), self.dim, 1)
         # Such a parameter's values are in the order of its coordinates, so have the same ranks.
         self._monotone = all(
             isinstance(prior := problem.priors[name], Distribution)
@@ -51,17 +50,23 @@ class ProblemDensity:
     def vectorized(self) -> bool:
         return self.problem.vectorized
 
+    def split(self, z: Array) -> Values:
+        """Each parameter's own coordinates."""
+        parts, first = {}, 0
+        for name, parameter in self.parameters.items():
+            size = prod(parameter.free_shape)
+            parts[name] = z[first : first + size].reshape(*parameter.free_shape, *z.shape[1:])
+            first += size
+        return parts
+
     def unpack(self, z: Array, sets: Array | None, *, check: bool = False) -> tuple[Values, Array]:
         """The parameters at the coordinates `z`, and the log prior density of the coordinates."""
         values: Values = {}
-        terms, first = [], 0
-        for name, parameter in self.parameters.items():
-            size = prod(parameter.free_shape)
-            free = z[first : first + size].reshape(*parameter.free_shape, *z.shape[1:])
+        terms = []
+        for name, free in self.split(z).items():
             value, term = self.problem.prior(name, values, sets, check=check)._from_free(free)
-            values[name] = expand(value, (*parameter.shape, *z.shape[1:]))
+            values[name] = expand(value, (*self.parameters[name].shape, *z.shape[1:]))
             terms.append(term)
-            first += size
         return values, sum(terms[1:], terms[0])
 
     def log_terms(self, values: Values, sets: Array | None, *, check: bool = False) -> Array:
@@ -181,15 +186,25 @@ def flatten(arrays: Any) -> Array:
     )
 
 
-def _hidden_cost(problem: Problem) -> int:
-    """The length of the longest array that a bare log density takes or has captured."""
-    function = problem.definition.likelihood.function
-    code = getattr(function, "__code__", None)
-    reachable = [x for experiment in problem.experiments for x in experiment.known.values()]
-    if code is not None:
-        reachable += inspect.getclosurevars(function).nonlocals.values()
-        reachable += (function.__globals__.get(name) for name in code.co_names)
-    reachable += [x for group in reachable if isinstance(group, dict) for x in group.values()]
-    shapes = (getattr(x, "shape", ()) for x in reachable)
-    lengths = (max(shape) for shape in shapes if isinstance(shape, tuple) and shape)
-    return max([_UNKNOWN_COST, *lengths])
+@dataclass(frozen=True, eq=False)
+class _Gauge(BatchFrame):
+    """A frame that notes how many elements each value computed in it has."""
+
+    sizes: list[int] = field(default_factory=list)
+
+    def wrap(self, raw: Array) -> Any:
+        self.sizes.append(prod(raw.shape[:-2]))
+        return super().wrap(raw)
+
+
+def _largest_array(problem: Problem) -> int:
+    """The size of the largest array that the likelihood makes from one value of the parameters."""
+    gauge = _Gauge()
+    values = {
+        name: gauge.wrap(np.asarray(x[..., :1, :2], np.int64 if parameter.integer else float))
+        for (name, parameter), x in zip(
+            problem.parameters.items(), problem.probe.values(), strict=True
+        )
+    }
+    problem.log_likelihood(values, np.zeros(1, int))
+    return max(gauge.sizes)

@@ -16,7 +16,7 @@ from posterity.core.linked import Array
 from posterity.core.threads import Item, Result, map_blocks
 from posterity.samplers.metropolis.warps import Warp
 
-_TILE_ELEMENTS = 2**17
+_TILE_ELEMENTS = 2**19
 _LONGEST_ITEM = 2**27
 
 

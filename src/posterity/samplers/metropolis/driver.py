@@ -27,6 +27,7 @@ _THINNINGS = np.array(
 )  # few, so that data sets can share a plan
 _MAX_EFFORT = 64
 _BURN_IN = 16
+_WORKING_BYTES = 30 * 2**20
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,9 @@ def sample(
     tick: Callable[[float], None] = lambda draws: None,
 ) -> Outcome:
     """Sample every data set of `density`, telling `tick` of the draws made."""
+    # Freeing one large, untouched array teaches the C allocator to keep memory for reuse. Otherwise
+    # every block's temporaries are fresh pages from the system, which can double the time.
+    np.empty(_WORKING_BYTES, np.uint8)
     with np.errstate(all="ignore"), nullcontext() if density.vectorized else single_threaded():
         return _Driver(density, request, tick).solve(rng)
 
@@ -141,7 +145,7 @@ class _Driver:
         """Try the proposal and sample with it where it is ready. Returns whatever must go on."""
         cohort, pilot = try_out(cohort, self.request.draws, rng)
         refused = self._inspect(cohort, pilot)
-        ready = refused | (pilot.stickiness <= cohort.goal(self.request.draws))
+        ready = refused | cohort.is_ready(pilot, self.request.draws)
         ready |= cohort.spent > self.request.budget / 2
 
         following = []
@@ -174,7 +178,7 @@ class _Driver:
     def _plan(self, cohort: Cohort, jumps: int) -> tuple[Plan, bool]:
         """A plan within the budget, and whether it is the last. No jumps asks for a token run."""
         request = self.request
-        walks = cohort.walks and jumps * cohort.effort > 2
+        walks = cohort.walks and jumps > 0 and (jumps > 12 or cohort.effort > 2)
         chains = self.local_chains if walks else self.outcome.chains
         plan = Plan(request.draws, chains, max(jumps, 1), int(walks), _BURN_IN)
         affordable = (request.budget - cohort.spent) // plan.evaluations

@@ -88,23 +88,31 @@ class Mixture:
 
     def draw(self, n: int, rng: "np.random.Generator") -> tuple[Array, Array]:
         """`n` independent points for each data set, and their log densities."""
-        n_sets = len(self.weight)
-        noise = rng.standard_normal((n_sets, self.dim, n))
-        twins = np.flatnonzero(rng.random((n_sets, n), np.float32) < self.heavy.astype(np.float32))
-        rows = twins // n
-        noise[rows, :, twins - rows * n] /= np.abs(rng.standard_normal((twins.size, 1))) + 1e-300
         if self.size == 1:
+            noise = self._noise(n, rng)
             x = transform(self.factor[:, 0], noise)
             x += self.centre[:, 0]
             return x, self._log_density_at(squared_length(noise)[:, None])
-        x = self._place(noise, choose(self.weight[..., None], n, rng))
+
+        # Make as many points from each component as any set needs, then shuffle each set's own.
+        counts = rng.multinomial(n, self.weight / self.weight.sum(axis=1, keepdims=True))
+        edges = np.r_[0, counts.max(axis=0).cumsum()]
+        pool = self._noise(edges[-1], rng)
+        for k in range(self.size):
+            part = pool[..., edges[k] : edges[k + 1]]
+            np.add(transform(self.factor[:, k], part), self.centre[:, k], out=part)
+        skipped = edges[:-1] - (counts.cumsum(axis=1) - counts)
+        own = np.repeat(skipped.ravel(), counts.ravel()).reshape(-1, n) + np.arange(n)
+        x = pick(pool, rng.permuted(own, axis=1, out=own))
         return x, self.log_density(x)
 
-    def _place(self, noise: Array, component: Array) -> Array:
-        """Each column of `noise`, moved to its own component."""
-        placed = transform(self.factor, noise[:, None])
-        placed += self.centre
-        return select(placed, component)
+    def _noise(self, n: int, rng: "np.random.Generator") -> Array:
+        """Standard normal points, of which the twins' share are made Cauchy."""
+        noise = rng.standard_normal((len(self.heavy), self.dim, n))
+        twins = np.flatnonzero(rng.random((len(self.heavy), n)) < self.heavy)
+        rows = twins // n
+        noise[rows, :, twins - rows * n] /= np.abs(rng.standard_normal((twins.size, 1))) + 1e-100
+        return noise
 
     def perturb(self, x: Array, step: Array, rng: "np.random.Generator") -> Array:
         """A point near each of `x`, by a move that is reversible with respect to this mixture.
@@ -116,14 +124,15 @@ class Mixture:
         white = self.whiten(x)
         distance = squared_length(white)
         normal, cauchy, _ = self.parts(distance)
-        part = choose(np.concatenate([normal, cauchy], axis=1), x.shape[-1], rng)
+        total = np.concatenate([normal, cauchy], axis=1).cumsum(axis=1)
+        part = (rng.random(distance[:, :1].shape) * total[:, -1:] > total[:, :-1]).sum(axis=1)
         component = part % self.size
         white = select(white, component)
         twin_variance = (1 + squared_length(white)) / rng.chisquare(self.dim + 1, part.shape)
         sd = step * np.sqrt(np.where(part < self.size, 1, twin_variance))
         white *= np.sqrt(1 - step**2)[:, None]
         white += sd[:, None] * rng.standard_normal(white.shape)
-        return self._place(white, component)
+        return select(transform(self.factor, white[:, None]) + self.centre, component)
 
 
 def invert(factor: Array) -> Array:
@@ -137,13 +146,6 @@ def invert(factor: Array) -> Array:
         return np.asarray(np.linalg.inv(balanced) / scale.swapaxes(-1, -2))
     except np.linalg.LinAlgError:
         return np.asarray(np.linalg.pinv(np.nan_to_num(balanced), 0) / scale.swapaxes(-1, -2))
-
-
-def choose(weight: Array, n: int, rng: "np.random.Generator") -> Array:
-    """`(sets, n)` indices along the middle axis of `weight`, drawn in proportion to it."""
-    total = weight.cumsum(axis=1)
-    level = rng.random((len(weight), 1, n))
-    return np.asarray((level > total[:, :-1] / total[:, -1:]).sum(axis=1, dtype=np.int16), np.intp)
 
 
 def select(points: Array, component: Array) -> Array:

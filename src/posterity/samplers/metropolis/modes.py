@@ -81,8 +81,8 @@ def _effort(target: Target) -> tuple[int, int]:
     """How many scouts, and climbers in a round: more where they cost next to nothing."""
     density = target.density
     work = density.n_sets * (density.cost + 30 * density.dim if density.vectorized else 4000)
-    scouts = np.clip(2**22 // work, 256 * min(density.dim, 4), 4096)
-    climbers = np.clip(2**21 // (work * (density.dim + 3) ** 2), 4, 16)
+    scouts = np.clip(2**21 // work, 256 * min(density.dim, 4), 4096)
+    climbers = np.clip(2**19 // (work * (density.dim + 3) ** 2), 4, 16)
     return int(scouts), int(climbers)
 
 
@@ -147,9 +147,10 @@ def _merge(known: Peaks | None, found: Peaks) -> tuple[Peaks, Array]:
 
     # distance[s, a, b] is how far peak b lies from peak a, in a's standard deviations.
     offsets = found.centre[..., 0].swapaxes(1, 2)[:, None] - found.centre
-    near = squared_length(transform(invert(found.factor), offsets)) < 2
+    distance = squared_length(transform(invert(found.factor), offsets))
+    near, within = distance < 2, distance < 2 + 2 * offsets.shape[-2]
     same = near & near.swapaxes(1, 2) & (mass[..., None] > -np.inf)
-    same |= near & ~found.summit[:, None] & (mass[..., None] > mass[:, None])
+    same |= within & ~found.summit[:, None] & (mass[..., None] > mass[:, None])
     rank = np.argsort(np.argsort(-mass, axis=1, kind="stable"), axis=1)
     repeated = (same & (rank[..., None] < rank[:, None])).any(axis=1)
     mass = np.where(
@@ -157,7 +158,7 @@ def _merge(known: Peaks | None, found: Peaks) -> tuple[Peaks, Array]:
     )
     new = (mass > -np.inf) & ~same[:, :n_known].any(axis=1) & (places >= n_known)
     if n_known:  # A slope that stopped short of any summit is no reason to go on searching.
-        new &= found.summit | (rank == 0)
+        new &= found.summit | (mass > found.mass[:, :1] + 2)
 
     width = max(1, np.count_nonzero(mass > -np.inf, axis=1).max())
     kept = np.arange(len(mass))[:, None], np.argsort(-mass, axis=1)[:, :width]

@@ -12,6 +12,7 @@ from posterity.core.limits import blocks, require_memory
 from posterity.core.linked import Array, merge
 from posterity.core.progress import progress_bar
 from posterity.core.streams import Stream
+from posterity.core.threads import map_blocks
 from posterity.problem import Problem
 from posterity.samplers.metropolis.adapter import ProblemDensity, Values, flatten
 from posterity.samplers.metropolis.contract import Cause, shortfall
@@ -128,6 +129,7 @@ def _solve_self_tuning(
     density: ProblemDensity, options: Options, stream: Stream, tick: Callable[[float], None]
 ) -> MetropolisSolution:
     outcome = _sample(density, options, stream, tick)
+    reasons = _reasons(density, outcome, options)
     return MetropolisSolution(
         _values(density, outcome.z),
         options.draws,
@@ -139,7 +141,7 @@ def _solve_self_tuning(
             "evaluations": outcome.evaluations,
             "arithmetic_failures": outcome.arithmetic_failures,
         },
-        _reasons(density, outcome, options),
+        reasons,
     )
 
 
@@ -163,14 +165,28 @@ def _limit(options: Options) -> str:
 
 
 def _values(density: ProblemDensity, z: Array) -> Values:
-    """The parameters at all the draws, converted a block of data sets at a time."""
-    sets = np.arange(density.n_sets)
-    parts = [density.unpack(z[:, rows], sets[rows])[0] for rows in blocks(len(sets), z[:, 0].size)]
-    values = {
-        name: merge([part[name] for part in parts], lambda arrays: np.concatenate(arrays, axis=-2))
-        for name in density.parameters
-    }
-    return _typed(density, values)
+    """The parameters at all the draws. Where they can, they overwrite `z`, to halve the memory."""
+    sets, slots = np.arange(density.n_sets), density.split(z)
+
+    def convert(rows: slice) -> dict[str, Array | None]:
+        values: dict[str, Array | None] = {}
+        for name, x in density.unpack(z[:, rows], sets[rows])[0].items():
+            fits = type(x) is np.ndarray and slots[name].shape[:-2] == x.shape[:-2]
+            values[name] = None if fits else x
+            if fits:
+                slots[name][..., rows, :] = x
+        return values
+
+    groups = blocks(len(sets), z[:, 0].size)
+    parts = map_blocks(convert, groups)
+    for name, slot in slots.items():
+        if any(part[name] is not None for part in parts):
+            pieces = [
+                slot[..., rows, :] if (x := part[name]) is None else x
+                for part, rows in zip(parts, groups, strict=True)
+            ]
+            slots[name] = merge(pieces, lambda arrays: np.concatenate(arrays, axis=-2))
+    return _typed(density, slots)
 
 
 def _typed(density: ProblemDensity, values: Values) -> Values:

@@ -30,11 +30,12 @@ from posterity.samplers.metropolis.moves import (
 )
 
 _COMPONENTS = (1, 1, 2, 4, 6, 8, 12, 16, 16, 24, 24, 32)  # by stage
-_GOALS = (1.2, 1.3, 1.5, 1.7)  # the stickiness that ends each quick stage
+_GOALS = (1.1, 1.25, 1.45, 1.7)  # the stickiness that ends each quick stage
 _LAST_STAGE = 32
-_SNAPSHOTS, _STEPS_PER_SNAPSHOT = 4, 4
+_SNAPSHOTS, _STEPS_PER_SNAPSHOT = 4, 5
 _LOCAL_ACCEPTANCE = 0.3
 _MOST_LURE = 5.0
+_SPREADING = 1.08
 _TILT, _MOST_TILT = 0.6, 5.0  # for each sd of the log density, and in all
 
 
@@ -67,11 +68,12 @@ class Cohort:
     def n_walkers(self) -> int:
         return min(2048, 512 * self.mixture.dim)
 
-    def goal(self, draws: int) -> float:
-        """The stickiness at which to sample. In the end: once that costs no more than warm-up has."""
+    def is_ready(self, pilot: "Pilot", draws: int) -> Array:
+        """Which sets should now sample. In the end, those for which it costs what warm-up has."""
         if not self.walks:
-            return _GOALS[self.stage] * self.effort
-        return np.inf if self.stage >= _LAST_STAGE else 1.5 + self.spent / max(2 * draws, 40_000)
+            return pilot.stickiness <= _GOALS[self.stage] * self.effort
+        affordable = pilot.stickiness <= 1.5 + self.spent / max(draws, 20_000)
+        return (affordable & ~pilot.spreading) | (self.stage >= _LAST_STAGE)
 
     def pilot_size(self, draws: int) -> int:
         """Enough points to fit the next proposal, and more when a long run will repay them."""
@@ -92,6 +94,7 @@ class Pilot:
     lesson_count: Array  # (sets, m)
     level: Array  # (sets, 1): about the log evidence
     stickiness: Array  # (sets,): about how long a chain stays put; 1 for a perfect proposal
+    spreading: Array  # (sets,): whether walkers are still finding more of the posterior
 
     def starts(self, rows: Array, n: int, rng: "np.random.Generator") -> Points:
         return self.points.take(rows).pick(resample(self.count[rows], n, rng))
@@ -103,7 +106,12 @@ def try_out(cohort: Cohort, draws: int, rng: "np.random.Generator") -> tuple[Coh
     proposals = propose(cohort.target, cohort.mixture, n, rng)
     cohort = replace(cohort, spent=cohort.spent + n)
     pilot = _judge(Points(proposals.x, proposals.weight))
-    return _walk(cohort, proposals, pilot, rng) if cohort.walks else (cohort, pilot)
+    if cohort.walks:
+        return _walk(cohort, proposals, pilot, rng)
+    if cohort.stage:  # the centre is fitted by now, so lean towards what is still short of draws
+        lean = np.sqrt(emphasis(np.exp(proposals.weight - pilot.level)))
+        pilot = replace(pilot, lesson_count=pilot.count * lean)
+    return cohort, pilot
 
 
 def _judge(points: Points) -> Pilot:
@@ -122,7 +130,9 @@ def _judge(points: Points) -> Pilot:
         ceiling = np.maximum(np.partition(log_weight, rank, axis=1)[:, rank, None], -1e308)
         weight[uneven] = np.exp(np.clip(log_weight - ceiling, -200, 0))
     count = weight * (weight.sum(axis=1) / np.einsum("sn,sn->s", weight, weight))[:, None]
-    return Pilot(points, count, points.x, count, top + np.log(mean), stickiness)
+    return Pilot(
+        points, count, points.x, count, top + np.log(mean), stickiness, np.zeros(len(top), bool)
+    )
 
 
 def _walk(
@@ -161,19 +171,29 @@ def _walk(
 
     weight = np.concatenate([snapshot.weight for snapshot in snapshots], axis=-1)
     excess = np.exp(np.minimum(weight - trial.level, 20))
+    stickiness = np.maximum(pilot.stickiness, np.quantile(excess, 0.995, axis=1) / 8)
     pilot = replace(
         pilot,
         lessons=np.concatenate([proposals.x, *(snapshot.x for snapshot in snapshots)], axis=-1),
-        lesson_count=np.concatenate([trial.count, np.full(excess.shape, 0.5)], axis=-1),
-        stickiness=np.maximum(pilot.stickiness, np.quantile(excess, 0.995, axis=1) / 8),
+        lesson_count=np.concatenate([trial.count / 4, emphasis(excess)], axis=-1),
+        stickiness=stickiness,
+        spreading=_spreading(cohort.walkers, walkers.x),
     )
     spent = cohort.spent + n * (1 + _SNAPSHOTS * _STEPS_PER_SNAPSHOT)
     return replace(cohort, walkers=walkers.x, step=step, spent=spent), pilot
 
 
+def _spreading(before: Array | None, after: Array) -> Array:
+    """Whether the walkers reach clearly farther than they did, so have not yet found the ends."""
+    if before is None:
+        return np.ones(len(after), bool)
+    (low, high), (lower, higher) = (np.quantile(x, [0.01, 0.99], axis=-1) for x in (before, after))
+    return ((higher - lower) / (high - low)).max(axis=1) > _SPREADING
+
+
 def emphasis(excess: Array) -> Array:
     """Counts for draws of the posterior that favour those whose weight is in excess of the mean."""
-    count = np.sqrt(np.clip(excess, 1, 25))
+    count = np.clip(excess, 1, 100)
     return count / count.mean(axis=1, keepdims=True)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from posterity.core.linked import Array
 
-_KNEE = 2.5  # in standard deviations: where a warp turns from its centre to its tails
+_KNEE = 2.0  # in standard deviations: where a warp turns from its centre to its tails
 _MOST_BEND = 0.85
 
 
@@ -63,15 +63,21 @@ class Stretch(Warp):
 
 
 class Bend(Warp):
-    """A hyperbola whose slope runs from 1 - amount to 1 + amount, which skews a normal."""
+    """A map that skews a normal towards the side that `amount` points to.
+
+    On that side it is a parabola, which makes the tail exponential, like that of the logarithm of
+    a scale. On the other it is a hyperbola, whose slope falls only to 1 - |amount|.
+    """
 
     def _forward(self, x: Array, amount: Array) -> tuple[Array, Array]:
-        root = np.sqrt(1 + x * x)
-        return x + amount * (root - 1), 1 + amount * x / root
+        pull = amount * x
+        root = np.sqrt(1 + x * x * (pull < 0))
+        return x + x * pull / (1 + root), 1 + pull / root
 
     def _backward(self, z: Array, amount: Array) -> Array:
         shifted, rest = z + amount, 1 - amount**2
-        return (shifted - amount * np.sqrt(shifted**2 + rest)) / rest
+        short = (shifted - amount * np.sqrt(shifted**2 + rest)) / rest
+        return np.where(amount * z < 0, short, 2 * z / (1 + np.sqrt(1 + 2 * np.abs(amount * z))))
 
     @classmethod
     def fit(cls, z: Array, count: Array) -> Self:
@@ -83,5 +89,5 @@ class Bend(Warp):
         standard = np.clip((z - mean) / sd, -4, 4)
         skew = (standard * standard * standard) @ share
         clear = np.abs(skew) > np.maximum(0.1, 3 * np.sqrt(6 / total))
-        amount = np.where(clear, np.clip(skew * _KNEE / 2.4, -_MOST_BEND, _MOST_BEND), 0)
+        amount = np.where(clear, np.clip(skew * _KNEE / 2.3, -_MOST_BEND, _MOST_BEND), 0)
         return cls(amount, mean - amount * sd / (2 * _KNEE), np.where(sd > 0, sd, 1))
