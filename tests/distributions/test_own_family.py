@@ -69,7 +69,9 @@ def test_a_density_is_enough(known):
     calls += [("mode",)] if known._unimodal else [("hpd_set",)]
     for name, *args in [*calls, ("hpd",)]:
         found, exact = getattr(ours, name)(*args), getattr(known, name)(*args)
-        assert_allclose(found, exact, rtol=1e-7, atol=1e-12 * (name == "logsf"), err_msg=name)
+        # An interval leaves out any sliver of less than 1e-12 of the mass at an end.
+        atol = 1e-11 * (np.ptp(exact) if name == "hpd" else name == "logsf")
+        assert_allclose(found, exact, rtol=1e-7, atol=atol, err_msg=name)
 
 
 def test_log_tails_reach_past_underflow():

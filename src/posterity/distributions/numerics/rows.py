@@ -15,7 +15,7 @@ _BLOCK = 8192  # a few milliseconds of special functions
 def by_rows(function: Callable[..., Array], *arguments: Any) -> Array:
     """`function(*arguments)`, for a ufunc that takes a good part of a microsecond an element."""
     together = np.broadcast(*arguments)
-    if together.size < 2 * _BLOCK:
+    if together.size < 256:
         return function(*arguments)
     columns = [np.broadcast_to(x, together.shape).ravel() for x in arguments]
     chosen, places = _distinct(columns)
@@ -30,7 +30,7 @@ def by_rows(function: Callable[..., Array], *arguments: Any) -> Array:
 def _distinct(columns: list[Array]) -> tuple[Any, Any]:
     """Indexes to some rows, and from those back to all, if a sample shows that rows repeat."""
     keys = np.asarray(sum(column * np.pi**-i for i, column in enumerate(columns)))
-    sample = keys[:: len(keys) // _BLOCK]
+    sample = keys[:: len(keys) // _BLOCK + 1]
     if len(np.unique(sample, return_counts=True)[0]) > 0.9 * len(sample):
         return slice(None), slice(None)
     order = keys.argsort()

@@ -119,6 +119,17 @@ class Beta(BetaLike):
             low, high = choose(flat, (1 - prob) / 2, low), choose(flat, (1 + prob) / 2, high)
         return generic.complete_interval(self, prob, low, high)
 
+    def _hpd_set(self, prob: float) -> tuple[Array, Array]:
+        split = np.broadcast_to(np.maximum(*self._ab) < 1, self._raw_shape)
+        if split.all() or not split.any() or (u_shaped := self._select(split)) is None:
+            return super()._hpd_set(prob)
+        # Only the U shapes need the slow search.
+        ends = np.full((2, 2, *split.shape), np.nan)
+        ends[0, 0], ends[1, 0] = self._hpd(prob)
+        found = np.array(u_shaped._hpd_set(prob))[:, :, 0]
+        ends[:, : found.shape[1], split] = found
+        return ends[0], ends[1]
+
     def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
         return beta_variates(rng, *self._ab, shape)
 
