@@ -1,10 +1,12 @@
-"""Solving a model through its conjugate structure."""
+"""Sampling only the hard parameters: those that are conjugate given them are integrated out.
 
-from posterity.core.errors import NotConjugateError
-from posterity.core.streams import Stream
-from posterity.problem import Problem
-from posterity.samplers.solution import Options, Solution
+- `choice` finds the parameters to integrate.
+- `likelihood` scores the rest, by the exact sampler's evidence along the samples axis. `compress`
+  and `tally` make that cheap for many rows and for many groups.
+- `solve` samples them, and draws the others exactly; `layer` summarises a large one.
+"""
 
+from posterity.samplers.collapsed.choice import collapse
+from posterity.samplers.collapsed.solve import solve
 
-def solve(problem: Problem, options: Options, stream: Stream) -> Solution:
-    raise NotConjugateError("No conjugate pair matches this model.")
+__all__ = ["collapse", "solve"]

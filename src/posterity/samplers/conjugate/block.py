@@ -7,7 +7,7 @@ import numpy as np
 from posterity.core.linked import Array
 from posterity.distributions import Distribution
 from posterity.samplers.conjugate.forms import Shape
-from posterity.samplers.conjugate.observations import Observation, Values
+from posterity.samplers.conjugate.observations import Observation, Values, listed
 
 
 class Block(ABC):
@@ -43,3 +43,10 @@ class Block(ABC):
     def data_weight(self, name: str, mode: int) -> Array | None:
         """The data's share in the posterior mean or, if `mode` is 1, in its mode."""
         return None
+
+
+def describe_improper(block: Block) -> str:
+    return (
+        f"The posterior of {listed(block.names)} is improper: with a flat prior, these data do "
+        "not pin it down. Use a proper prior, or add data."
+    )

@@ -107,17 +107,17 @@ class Linear(Block):
                     f"In a linear model the prior of {name} must be Normal, MultivariateNormal or "
                     f"Flat(), not {type(prior).__name__}."
                 )
-        parts = [columns.rows(*equation) for equation in equations if equation[2].size]
-        tall = 2 * columns.count
-        self._parts = [triangle(part) if len(part.target) > tall else part for part in parts]
+        self._equations = [equation for equation in equations if equation[2].size]
 
     @cached_property
     def _solved(self) -> tuple[Rows, Array]:
         """The factor of the posterior precision with its target, and where it was singular."""
         count = self.columns.count
-        missing = max(count - sum(len(part.target) for part in self._parts), 0)
-        parts = [*self._parts, Rows(np.zeros((count, missing, 1, 1)), np.zeros((missing, 1, 1)))]
-        factor, target = triangle(Rows(*map(_stacked, zip(*parts, strict=True))))
+        parts = [self.columns.rows(*equation) for equation in self._equations]
+        parts = [triangle(part) if len(part.target) > 2 * count else part for part in parts]
+        missing = max(count - sum(len(part.target) for part in parts), 0)
+        parts.append(Rows(np.zeros((count, missing, 1, 1)), np.zeros((missing, 1, 1))))
+        factor, target = triangle(Rows(*map(stacked, zip(*parts, strict=True))))
         if all(prior.proper for prior in self.priors.values()):
             return Rows(factor, target), np.zeros((1, 1), bool)
         singular = np.abs(diagonal(factor)) <= _DEPENDENT * np.sqrt(squared_length(factor))
@@ -229,7 +229,7 @@ def triangle(rows: Rows) -> Rows:
     return Rows(factor[:count], factor[count])
 
 
-def _stacked(parts: Sequence[Array]) -> Array:
+def stacked(parts: Sequence[Array]) -> Array:
     hidden = np.broadcast_shapes(*(part.shape[-2:] for part in parts))
     return np.concatenate([np.broadcast_to(x, (*x.shape[:-2], *hidden)) for x in parts], axis=-3)
 

@@ -10,9 +10,10 @@ from posterity.core.batch import BATCH
 from posterity.core.errors import NotConjugateError
 from posterity.core.hidden import Hidden
 from posterity.core.linked import Array
-from posterity.distributions import Distribution
+from posterity.distributions import Distribution, Fixed
 from posterity.problem import SOLE_SOURCE, Design, Problem
 from posterity.problem.definition import Statement
+from posterity.problem.functions import Cases
 from posterity.samplers.conjugate.forms import Shape, take_sets
 from posterity.samplers.conjugate.symbols import Symbol, SymbolFrame, Trace
 
@@ -28,9 +29,7 @@ class Observation:
 
     @property
     def family(self) -> Distribution:
-        """The distribution before any censoring."""
-        whole = self.distribution
-        return whole._components[0] if type(whole).__name__ == "Censored" else whole
+        return uncensored(self.distribution)
 
     @cached_property
     def shape(self) -> Shape:
@@ -97,7 +96,11 @@ class Tracer:
         problem, statement = self.problem, self.problem.priors[name]
         if isinstance(statement, Statement) and self._symbols.keys() & statement.names:
             return self._call(statement, problem.known)[SOLE_SOURCE]
-        return problem.prior(name, self.values, self.sets)
+        prior = problem.prior(name, self.values, self.sets)
+        if isinstance(prior, Cases) and len(prior._components) == 1:  # some plain calls failed
+            failed = 0 * prior._arrays[0]
+            return prior._components[0]._map(lambda x: BATCH.wrap(x.raw + failed))
+        return prior
 
     def likelihood(self, design: Design) -> dict[str, Distribution]:
         return self._call(self.problem.definition.likelihood, design.known)
@@ -142,6 +145,27 @@ class _Positive:
 def probed_priors(problem: Problem) -> dict[str, Distribution]:
     """Each prior, at the probe's values of the parameters that it depends on."""
     return dict(zip(problem.priors, problem._probed, strict=False))
+
+
+def parents_of(problem: Problem, name: str) -> list[str]:
+    """The parameters that a parameter's prior takes."""
+    prior = problem.priors[name]
+    return [n for n in prior.names if n in problem.priors] if isinstance(prior, Statement) else []
+
+
+def fixed_values(problem: Problem) -> dict[str, Array]:
+    """The parameters that are simply `Fixed`, and so as good as known values."""
+    return {
+        name: problem.probe[name][..., :1]
+        for name, prior in probed_priors(problem).items()
+        if type(prior) is Fixed and not parents_of(problem, name)
+    }
+
+
+def uncensored(distribution: Distribution) -> Distribution:
+    return (
+        distribution._components[0] if type(distribution).__name__ == "Censored" else distribution
+    )
 
 
 def names_in(distribution: Distribution) -> frozenset[str]:

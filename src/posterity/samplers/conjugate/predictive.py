@@ -31,3 +31,7 @@ def predict(
                 if rows := blocks.pop().predictive(new):
                     found[source] = rows._map(lambda x: frame.wrap(x.raw))
     return found
+
+
+def averaged(*a):
+    return None

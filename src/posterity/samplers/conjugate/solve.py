@@ -10,15 +10,15 @@ from posterity.core.errors import NotConjugateError
 from posterity.core.hidden import Hidden
 from posterity.core.linked import Array
 from posterity.core.streams import Stream
-from posterity.distributions import Distribution, Fixed
+from posterity.distributions import Distribution
 from posterity.problem import Design, Problem
-from posterity.problem.definition import Statement
+from posterity.samplers.conjugate.block import describe_improper
 from posterity.samplers.conjugate.conditional import Conditional
 from posterity.samplers.conjugate.confirm import confirm
 from posterity.samplers.conjugate.draws import ExactDraws
 from posterity.samplers.conjugate.enumeration import Enumeration, is_finite
 from posterity.samplers.conjugate.explain import nearest_pairs
-from posterity.samplers.conjugate.observations import Tracer, listed, probed_priors
+from posterity.samplers.conjugate.observations import Tracer, fixed_values, probed_priors
 from posterity.samplers.conjugate.predictive import predict
 from posterity.samplers.conjugate.updates import kernels_of
 from posterity.samplers.prior import PriorSolution
@@ -40,11 +40,7 @@ class ExactSolution(Solution):
         for block in () if self._problem.proper else self._conditional.blocks:
             with np.errstate(all="ignore"):
                 improper = np.broadcast_to(block.improper, (self._problem.n_sets, 1))
-            reason = (
-                f"The posterior of {listed(block.names)} is improper: with a flat prior, these "
-                "data do not pin it down. Use a proper prior, or add data."
-            )
-            found |= dict.fromkeys(np.flatnonzero(improper).tolist(), reason)
+            found |= dict.fromkeys(np.flatnonzero(improper).tolist(), describe_improper(block))
         return found
 
     def values(self, name: str) -> Array:
@@ -133,20 +129,9 @@ def _solve(problem: Problem, options: Options, stream: Stream) -> Solution:
 
 
 def _tracer(problem: Problem) -> Tracer:
-    """One that takes the parameters which are simply `Fixed` as known values."""
-    fixed = {
-        name: problem.probe[name][..., :1]
-        for name, prior in probed_priors(problem).items()
-        if type(prior) is Fixed and not parents_of(problem, name)
-    }
+    fixed = fixed_values(problem)
     return Tracer(problem, [name for name in problem.priors if name not in fixed], fixed)
 
 
 def _priors(tracer: Tracer) -> dict[str, Distribution]:
     return {name: tracer.prior(name) for name in tracer.problem.priors}
-
-
-def parents_of(problem: Problem, name: str) -> list[str]:
-    """The parameters that a parameter's prior takes."""
-    prior = problem.priors[name]
-    return [n for n in prior.names if n in problem.priors] if isinstance(prior, Statement) else []

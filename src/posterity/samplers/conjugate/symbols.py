@@ -178,6 +178,8 @@ def _every(forms: Any) -> Forms | None:
 
 def _add(x: Any, y: Any, sign: float = 1) -> Forms | None:
     first, second = _forms(x), _forms(y)
+    if len(first[0].terms) + len(second[0].terms) > _MOST_PARTS:
+        return None  # a long recursion, whose forms would cost the square of its length
     if len(first) * len(second) > _MOST_PARTS:
         first, second = (unmasked(first),), (unmasked(second),)
     second = second if sign == 1 else tuple(form.times(-ONE[0]) for form in second)

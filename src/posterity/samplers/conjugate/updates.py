@@ -66,6 +66,11 @@ class Update:
         value = self.kernel.log_value(self.link.apply(self.point), *self.statistics)
         return self.log_ratio + value
 
+    @property
+    def has_moments(self) -> bool:
+        """Whether the posterior's mean and variance are cheap formulas."""
+        return type(self.prior) is families.Fixed
+
     def summands(self) -> list[Summand] | None:
         """`log_integral` in a quicker form, with another such term."""
         return None
@@ -84,7 +89,10 @@ class FamilyUpdate(Update):
     def __init__(self, prior: Distribution, kernel: Kernel, link: Link, statistics: Arrays):
         super().__init__(prior, kernel, link, statistics)
         self.before = self._read()
-        self.after = kernel.update(self.before, statistics)
+
+    @cached_property
+    def after(self) -> Arrays:
+        return self.kernel.update(self.before, self.statistics)
 
     def _read(self) -> Arrays:
         entry = PRIORS[type(self.prior)]
@@ -111,6 +119,10 @@ class FamilyUpdate(Update):
 
     def _log_prior(self) -> Array:
         return self.kernel.distribution(*self.before)._logpdf(self._centre)
+
+    @property
+    def has_moments(self) -> bool:
+        return self.link == IDENTITY or self.prior.proper
 
     def summands(self) -> list[Summand] | None:
         return self.kernel.log_integral(self.before, self.statistics)
@@ -199,6 +211,10 @@ class MixtureUpdate(Update):
     def __init__(self, prior: Distribution, kernel: Kernel, link: Link, statistics: Arrays):
         super().__init__(prior, kernel, link, statistics)
         self._parts = [update(part, kernel, link, statistics) for part in prior._components]
+
+    @property
+    def has_moments(self) -> bool:
+        return all(part.has_moments for part in self._parts)
 
     @cached_property
     def _log_shares(self) -> Array:

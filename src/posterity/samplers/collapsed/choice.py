@@ -1,0 +1,112 @@
+"""Choosing the parameters to integrate out: the largest first, then all that can join them."""
+
+from math import prod
+
+import numpy as np
+
+from posterity.core.errors import NotConjugateError
+from posterity.distributions import Distribution, Flat, MultivariateNormal, Normal
+from posterity.problem import Problem
+from posterity.samplers.collapsed.likelihood import MarginalLikelihood
+from posterity.samplers.conjugate.conditional import Conditional
+from posterity.samplers.conjugate.elementwise import Elementwise
+from posterity.samplers.conjugate.enumeration import is_finite
+from posterity.samplers.conjugate.kernels import NORMAL, Kernel
+from posterity.samplers.conjugate.observations import (
+    Tracer,
+    fixed_values,
+    parents_of,
+    probed_priors,
+    uncensored,
+)
+from posterity.samplers.conjugate.rules import LOCATIONS, rules_for
+from posterity.samplers.conjugate.updates import kernels_of
+
+# A layer's elements are independent until another centre is integrated with them. That costs a
+# matrix factor for every proposal, so is worth it only to avoid many dimensions, and if it is small.
+_EASY_DIMENSION, _LARGEST_JOINED = 8, 150
+
+
+def collapse(problem: Problem, *, layers_only: bool = False) -> MarginalLikelihood:
+    """The likelihood with conjugate parameters integrated out.
+
+    Args:
+        layers_only: Integrate only parameters whose prior depends on others.
+
+    Raises:
+        NotConjugateError: No parameter is conjugate given the others.
+    """
+    fixed = fixed_values(problem)
+    chosen: list[str] = []
+    best, reasons = None, []
+    for name in _candidates(problem, layers_only):
+        trial = [*chosen, name]
+        if any(name in parents_of(problem, n) for n in problem.priors if n not in chosen):
+            continue
+        if len(trial) + len(fixed) == len(problem.priors):
+            reasons.append(f"With {name} integrated out, nothing would be left to sample.")
+            continue
+        others = {n: x for n, x in problem.probe.items() if n not in trial} | fixed
+        try:
+            with np.errstate(all="ignore"):
+                tracer = Tracer(problem, trial, others)
+                conditional = Conditional(tracer.priors(), tracer.observations())
+        except NotConjugateError as error:
+            reasons.append(str(error))
+            continue
+        if best is None or _is_better(problem, conditional, best):
+            chosen, best = trial, conditional
+    if best is None:
+        refusal = "No parameter is conjugate given the others, so none can be integrated out."
+        raise NotConjugateError(" ".join([refusal, *dict.fromkeys(reasons)]))
+    with np.errstate(all="ignore"):
+        return MarginalLikelihood(problem, best)
+
+
+def _candidates(problem: Problem, layers_only: bool) -> list[str]:
+    """The parameters whose priors have a pair among the likelihoods; of one size, centres first."""
+    definition, priors = problem.definition, probed_priors(problem)
+    available = {
+        kernel
+        for sources in problem.probed_likelihoods
+        for likelihood in sources.values()
+        for kernel in _kernels_in(uncensored(likelihood))
+    }
+    found = [
+        name
+        for name, prior in priors.items()
+        if (available if (wanted := kernels_of(prior)) is None else available & wanted)
+        and not is_finite(prior)
+        and not (definition.log_prior and name in definition.log_prior.names)
+        and not (layers_only and not parents_of(problem, name))
+    ]
+
+    def rank(name: str) -> tuple[bool, int, bool]:
+        prior = priors[name]
+        is_parent = any(name in parents_of(problem, other) for other in priors)
+        line = type(prior) is Flat and bool(np.isinf(prior._arrays[0]).all())
+        return (
+            is_parent,
+            -prod(prior.shape),
+            not (line or type(prior) in (Normal, MultivariateNormal)),
+        )
+
+    return sorted(found, key=rank)
+
+
+def _kernels_in(likelihood: Distribution) -> set[Kernel]:
+    """The kernels of the arguments that vary with the parameters."""
+    family = type(likelihood)
+    varying = [name for name, x in likelihood._arguments.items() if x.raw.shape[-1] > 1]
+    kernels = {rule.kernel for name in varying for rule in rules_for(family, name)}
+    return kernels | {NORMAL} if LOCATIONS.get(family) in varying else kernels
+
+
+def _is_better(problem: Problem, new: Conditional, old: Conditional) -> bool:
+    sampled = sum(prod(p.free_shape) for n, p in problem.parameters.items() if n not in old.priors)
+    for block in old.blocks:
+        if isinstance(block, Elementwise) and (size := prod(block.shape)) > 1:
+            joined = len(new.block_of(block.name).names) > 1
+            if joined and (sampled <= _EASY_DIMENSION or size > _LARGEST_JOINED):
+                return False
+    return True

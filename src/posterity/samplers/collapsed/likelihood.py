@@ -1,0 +1,136 @@
+"""The likelihood of the sampled parameters, with the conjugate ones integrated out."""
+
+from contextlib import suppress
+from math import prod
+
+import numpy as np
+
+from posterity.core.errors import ConvergenceError, NotConjugateError
+from posterity.core.linked import Array
+from posterity.problem import Problem
+from posterity.samplers.collapsed.compress import compressed
+from posterity.samplers.collapsed.tally import Tally
+from posterity.samplers.conjugate.block import describe_improper
+from posterity.samplers.conjugate.conditional import Conditional
+from posterity.samplers.conjugate.confirm import confirm
+from posterity.samplers.conjugate.elementwise import Elementwise
+from posterity.samplers.conjugate.forms import ZERO, take_sets
+from posterity.samplers.conjugate.observations import Observation, Tracer, Values, fixed_values
+
+
+class MarginalLikelihood:
+    """Made from `probed`, the conditional posterior at the probe's values of the others.
+
+    Attributes:
+        names: The parameters that are integrated out.
+        cost: About how many array elements one evaluation takes.
+        setup_cost: How many it takes to state the conditional posterior, before any element's own.
+    """
+
+    def __init__(self, problem: Problem, probed: Conditional) -> None:
+        self.problem, self.probed, self.names = problem, probed, tuple(probed.priors)
+        self._fixed = fixed_values(problem)
+        others = {n: x for n, x in problem.probe.items() if n not in self.names} | self._fixed
+        first = {name: x[..., :1] for name, x in others.items()}
+        for block in () if problem.proper else probed.blocks:
+            if block.improper.all():
+                raise ConvergenceError(describe_improper(block))
+
+        # Where the data's structure can be stated once, the likelihood is not called again.
+        self._stated: list[Observation] | None = None
+        self._constant, self._tallies = ZERO, []
+        confirm(problem, self.conditional(first), first)
+        with suppress(NotConjugateError):
+            self._state()
+
+        seen = probed.observations if self._stated is None else self._stated
+        leaves = [leaf for prior in probed.priors.values() for leaf in prior._leaves()]
+        sizes = [leaf.size for leaf in leaves if leaf.raw.shape[-1] > 1]
+        if self._stated is None:
+            sizes.append(problem.n_observations)
+        sizes += [prod(x.shape) for x in seen if x.names - set(self.names) and not _is_blank(x)]
+        elements = [sum(prod(probed.priors[n].shape) for n in b.names) for b in probed.blocks]
+        for block, size in zip(probed.blocks, elements, strict=True):
+            if not isinstance(block, Elementwise):
+                sizes.append(size * (2 * size if self._stated else problem.n_observations + size))
+        self.setup_cost = max(sum(sizes), 1)
+        self.cost = self.setup_cost + sum(elements)
+
+        if self._stated and all(x.names <= set(self.names) for x in self._stated):
+            self._tally(first)
+
+    def conditional(self, values: Values, sets: Array | None = None) -> Conditional:
+        """The posterior of the integrated parameters at values of the others."""
+        tracer = self._tracer(values, sets)
+        if self._stated is None:
+            return Conditional(tracer.priors(), tracer.observations())
+        observations = [seen.for_sets(sets).given(tracer.values) for seen in self._stated]
+        return Conditional(tracer.priors(), observations)
+
+    def log_likelihood(
+        self, values: Values, sets: Array | None = None, *, check: bool = False
+    ) -> Array:
+        """As `Problem.log_likelihood`, for values of the parameters that are not in `names`."""
+        with np.errstate(all="ignore"):
+            if check:
+                self._check(values, sets)
+            constant = take_sets(self._constant, sets)
+            if self._tallies:
+                tracer = self._tracer(values, sets)
+                return sum(
+                    (t.log_evidence(tracer.prior(t.name), sets) for t in self._tallies), constant
+                )
+            conditional = self.conditional(values, sets)
+            evidence = conditional.log_evidence + constant
+            for block in () if self.problem.proper else conditional.blocks:
+                evidence = np.where(block.improper, np.nan, evidence)
+            return evidence
+
+    def _tracer(self, values: Values, sets: Array | None) -> Tracer:
+        fixed = {name: take_sets(x, sets) for name, x in self._fixed.items()}
+        return Tracer(self.problem, self.names, {**values, **fixed}, sets, proved=True)
+
+    def _check(self, values: Values, sets: Array | None) -> None:
+        """Compare vectorised calls with plain ones. A function that fails is no longer traced."""
+        probe = {name: take_sets(self.problem.probe[name], sets)[..., :1] for name in self.names}
+        for name in self.names:
+            self.problem.prior(name, {**values, **probe}, sets, check=True)
+        for experiment in self.problem.experiments if self._stated is None else ():
+            self.problem.likelihood(experiment, {**values, **probe}, sets, check=True)
+
+    def _state(self) -> None:
+        """Trace the likelihood with symbols for every parameter, and shrink its normal data."""
+        problem, stated, constant = self.problem, [], ZERO
+        free = [name for name in problem.priors if name not in self._fixed]
+        layers = {b.name for b in self.probed.blocks if isinstance(b, Elementwise) and b.shape}
+        for seen in Tracer(problem, free, self._fixed).observations():
+            if seen.names <= set(self.names) and (layers or not seen.names):
+                stated.append(seen)
+                continue
+            try:
+                small, term = compressed(seen, problem, layers)
+            except NotConjugateError:
+                if not seen.names <= set(self.names):
+                    raise
+                small, term = [seen], ZERO
+            stated, constant = stated + small, constant + term
+        self._stated, self._constant = stated, constant
+
+    def _tally(self, values: Values) -> None:
+        """When only the priors vary, the data count through statistics that are found once."""
+        conditional = self.conditional(values)
+        blocks = [
+            b for b in conditional.blocks if isinstance(b, Elementwise) and b.update.statistics
+        ]
+        if len(blocks) < len(conditional.blocks) or any(b.improper.any() for b in blocks):
+            return
+        tallies = [Tally(block) for block in blocks]
+        quick = sum(t.log_evidence(conditional.priors[t.name], None) for t in tallies)
+        if np.isfinite(constant := self._constant + conditional.log_evidence - quick).all():
+            self._tallies, self._constant = tallies, constant
+            self.cost = self.setup_cost + sum(tally.cost for tally in tallies)
+
+
+def _is_blank(observation: Observation) -> bool:
+    """Whether these are the zeros that `compressed` leaves, which cost nothing for each sample."""
+    return observation.data.strides[0] == 0
