@@ -8,7 +8,7 @@ from mpmath import mp
 
 import posterity as po
 
-SHAPES = [1e-6, 0.03, 1.0, 7.5, 2e3, 3e6, 1e12]
+SHAPES = [1e-6, 0.03, 1.0, 7.5, 900.0, 3e6, 1e12]
 COUNTS = [1, 30, 5000, 10**7, 10**12]
 CHANCES = [1e-9, 0.3, 1 - 1e-6]
 TAILS = [1e-300, 1e-30, 1e-7, 0.03, 0.5]
@@ -114,7 +114,13 @@ def beta_negative_binomial(k, r, a, b):
 
 
 def von_mises(x, kappa):
-    return kappa * mp.cos(x) - mp.log(2 * mp.pi * mp.besseli(0, kappa)), None
+    constant, end = mp.log(2 * mp.pi * mp.besseli(0, kappa)), mp.mpf(np.pi)
+    angle, beyond = abs(x), 0
+    while angle < end and kappa * (mp.cos(x) - mp.cos(angle)) < 50:
+        step = min(2 / (kappa * mp.sin(angle) + mp.sqrt(kappa)), 1, end - angle)
+        heights = (w * mp.exp(kappa * mp.cos(angle + step * t) - constant) for t, w in _rule())
+        angle, beyond = angle + step, beyond + step * sum(heights)
+    return kappa * mp.cos(x) - constant, symmetric_tails(x, beyond)
 
 
 def grid(*axes):
@@ -313,6 +319,8 @@ def _log_error(ours, exact):
 
 
 if __name__ == "__main__":
+    print(" " * 24, "arguments below 1e4".center(26), "all arguments".center(26))
+    print(" " * 24, *(f"{title:>8}" for title in ["logpdf", "tails", "quantile"] * 2))
     for name, (_, cases, _) in REFERENCES.items():
         found = np.array([errors(name, arguments) for arguments in cases])
         ordinary = [max(arguments, default=0) < 1e4 for arguments in cases]

@@ -1,11 +1,12 @@
 """Probability distributions: families, and ways to build more from them."""
 
 from posterity.distributions.base import Distribution, as_distribution
-from posterity.distributions.combinators import Fixed, Flat
+from posterity.distributions.combinators import Censored, Fixed, Flat, Mixture, Truncated
 from posterity.distributions.multivariate import (
     Categorical,
     Dirichlet,
     DirichletMultinomial,
+    Finite,
     InverseWishart,
     Multinomial,
     MultivariateNormal,
@@ -53,11 +54,13 @@ __all__ = [
     "Binomial",
     "Categorical",
     "Cauchy",
+    "Censored",
     "Dirichlet",
     "DirichletMultinomial",
     "DiscreteUniform",
     "Distribution",
     "Exponential",
+    "Finite",
     "Fixed",
     "Flat",
     "Gamma",
@@ -72,6 +75,7 @@ __all__ = [
     "Logistic",
     "LogitNormal",
     "Lomax",
+    "Mixture",
     "Multinomial",
     "MultivariateNormal",
     "MultivariateStudentT",
@@ -81,6 +85,7 @@ __all__ = [
     "Poisson",
     "ScaledInverseChiSquared",
     "StudentT",
+    "Truncated",
     "Uniform",
     "VonMises",
     "Weibull",

@@ -20,7 +20,10 @@ def draw(distribution: Hooks, stream: Stream, shape: Shape) -> Array:
     full = (*shape[:-2], *distribution._event_shape, *shape[-2:])
     require_memory(prod(full), "These draws")
     axis = -2 if shape[-2] >= 16 else -1  # whole data sets are contiguous, if there are enough
-    parts = blocks(shape[axis], prod(full) // max(shape[axis], 1))
+    cost = prod(full) // max(shape[axis], 1)
+    if type(distribution)._sample is Hooks._sample and not distribution._has_tails:
+        cost *= 32  # each value may need a table of its own
+    parts = blocks(shape[axis], cost)
     if len(parts) <= 1:
         with np.errstate(all="ignore"):
             return distribution._sample(stream.generator(), shape)
