@@ -219,7 +219,17 @@ def test_the_replicates_behind_a_table_can_be_seen_and_replayed():
     assert done.replay(7)["mu_estimate"] == results["mu_estimate"][7]
 
 
-def test_memory_is_flat_in_the_replicates():
+def test_threads_change_no_result(monkeypatch):
+    def run(threads):
+        monkeypatch.setattr(po.settings, "threads", threads)
+        return po.performance(MEAN, {"mu": [0, 1]}, sd=1, replicates=40_000, rng=1)
+
+    pd.testing.assert_frame_equal(run(1), run(3), check_exact=True)
+
+
+def test_memory_is_flat_in_the_replicates(monkeypatch):
+    monkeypatch.setattr(po.settings, "threads", 1)  # with more, the peak varies from run to run
+
     def peak(replicates):
         tracemalloc.start()
         po.performance(JEFFREYS, theta=0.3, n=10, replicates=replicates, exhaustive=False)

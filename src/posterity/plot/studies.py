@@ -173,7 +173,8 @@ def ranks(calibration: Calibration, *, ax: "Axes | None" = None) -> "Axes":
             ax.plot(shares, curve, label=label(name))
         else:
             ax.plot(shares, curve, color=GREY, linewidth=0.5, alpha=0.5, zorder=1)
-    ax.set_xlim(0, 1)
+    reach = 1.15 * np.abs(ax.get_ylim()).max()
+    ax.set(xlim=(0, 1), ylim=(-reach, reach))
     name_axes(ax, "rank of the truth, as a share of the draws", "ECDF − uniform CDF")
     legend(ax)
     return ax
@@ -194,9 +195,11 @@ def _require_column(name: Any, columns: list[Any], title: str) -> None:
         raise InputError(f"{title} {name!r} is not in the table. {suggest(name, columns)}")
 
 
-def _is_numeric(column: "pd.Series[Any]") -> bool:
+def _is_numeric(column: Any) -> bool:
     return column.dtype.kind in "iuf"
 
 
 def _level(name: str, value: object) -> str:
-    return value if isinstance(value, str) else f"{name} = {value}"
+    if isinstance(value, str):
+        return value
+    return f"{name} = {value:.12g}" if isinstance(value, float) else f"{name} = {value}"

@@ -21,7 +21,7 @@ from posterity.studies.tasks import ReplicateError, Task, describe, report_failu
 _ROUNDS = 8
 _ENUMERATED_FITS = {"closed form": 50_000, "sampled": 4_000}  # or `replicates`, if that is more
 _ENUMERATED_NUMBERS = 2**22
-_CLOSED_FORM_BLOCK, _CLOSED_FORM_NUMBERS = 2**15, 2**19
+_CLOSED_FORM_BLOCK, _CLOSED_FORM_NUMBERS = 2**14, 2**18
 
 
 class Assessment:
@@ -35,7 +35,8 @@ class Assessment:
 
     def __init__(self, scenario: Scenario, scorer: Scorer) -> None:
         self._scenario, self._scorer = scenario, scorer
-        self.closed_form, self._exchangeable, self.enumerated = False, not scenario.repeats, 0
+        self.closed_form, self.enumerated = False, 0
+        self._exchangeable, self._threaded = not scenario.repeats, False
         self._block_size = scenario.block_size(scenario.options.get("draws") or 4_000)
         measured, truths, size = scenario.pilot(self._inspect)
         self.labels = list(scorer.targets(truths, size))
@@ -60,7 +61,8 @@ class Assessment:
                 "These data cannot be enumerated: that needs fixed true values and counts with "
                 f"at most {limit:,} outcomes. Leave exhaustive= out, to simulate."
             )
-        return Task(partial(self._simulate, detail), stream, replicates, self._block_size)
+        trial = partial(self._simulate, detail)
+        return Task(trial, stream, replicates, self._block_size, self._threaded)
 
     def _inspect(self, post: Posterior, positions: Array) -> dict[str, Array]:
         measured = self._scorer.measure(post, positions)
@@ -68,6 +70,8 @@ class Assessment:
         if self.closed_form:
             fitting = _CLOSED_FORM_NUMBERS // self._scenario.cost
             self._block_size = max(1, min(fitting, _CLOSED_FORM_BLOCK))
+            # Sampled fits have threads of their own. Slow Python code would delay Ctrl-C.
+            self._threaded = post.vectorized and "decision" not in measured
         # The model must not tell the simulator's repeats apart, as by a covariate for each.
         fitted, scenario = post._problem.probed_likelihoods[0], self._scenario
         self._exchangeable = all(
@@ -115,7 +119,7 @@ class Assessment:
         assert outcomes is not None
         data, weights = outcomes
         totals: dict[str, float] = {}
-        kept, failures = 0.0, []
+        kept, lost, failures = 0.0, 0.0, []
         for block in blocks(len(weights), elements=self._block_size):
             part = {source: raw[..., block] for source, raw in data.items()}
             measured, errors = scenario.analyse(part, scorer.measure, rng)
@@ -123,6 +127,7 @@ class Assessment:
                 shown = [raw[..., 0, position].tolist() for raw in part.values()]
                 error.add_note(f"The data were {', '.join(map(str, shown)):.200}.")
                 failures.append(error)
+                lost += weights[block.start + position]
             size = block.stop - block.start
             usable = np.setdiff1d(np.arange(size), list(errors), assume_unique=True)
             if len(usable):
@@ -132,7 +137,8 @@ class Assessment:
                     totals[name] = totals.get(name, 0.0) + float((share * x[usable]).sum())
         if failures and not (drop and totals):
             raise ReplicateError(
-                f"{len(failures):,} of the {len(weights):,} possible data sets cannot be fitted. "
+                f"{len(failures):,} of the {len(weights):,} possible data sets cannot be fitted "
+                f"(probability {lost:.3g}). "
                 "To average over the others, which is biased, pass on_failure='drop'.\n"
                 f"The first: {describe(failures[0])}"
             ) from failures[0]

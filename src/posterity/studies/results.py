@@ -100,11 +100,10 @@ class Study:
         return self._tasks[condition].replay(replicate)
 
     def __repr__(self) -> str:
-        failed = f", {len(self._failures):,} failed" if self._failures else ""
-        return (
-            f"<Study of {', '.join(self._values):.200}: {self._replicates:,} replicates "
-            f"at each of {len(self._tasks):,} conditions{failed}>"
-        )
+        facts = f"{self._replicates:,} replicates"
+        facts += f" at each of {len(self._tasks):,} conditions" if len(self._tasks) > 1 else ""
+        facts += f", {len(self._failures):,} failed" if self._failures else ""
+        return f"<Study of {', '.join(self._values):.200}: {facts}>"
 
     def _collect(self, outcome: Outcome) -> None:
         condition, start, size = outcome.block

@@ -1,8 +1,10 @@
 """Sharing out a study's blocks through joblib, and collecting them as they finish."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, nullcontext
 from functools import partial
+from itertools import islice
+from operator import call
 from typing import Any, NoReturn
 
 from posterity.core.errors import InputError
@@ -10,7 +12,7 @@ from posterity.core.inputs import as_count
 from posterity.core.progress import progress_bar
 from posterity.core.settings import settings
 from posterity.core.streams import Seed, Stream
-from posterity.core.threads import single_threaded
+from posterity.core.threads import map_blocks, single_threaded
 from posterity.studies.checkpoint import Checkpoint
 from posterity.studies.grid import Grid
 from posterity.studies.schedule import Schedule, Watch
@@ -51,8 +53,6 @@ class Runner:
 
     def run(self, tasks: Sequence[Task], collect: Callable[[Outcome], None]) -> None:
         """Pass every block's outcome to `collect`, in no fixed order."""
-        import joblib
-
         schedule, watch = Schedule(tasks), Watch(tasks)
         counts = [task.replicates for task in tasks]
         with ExitStack() as stack:
@@ -70,13 +70,7 @@ class Runner:
                     take(outcome)
                     schedule.saved[outcome.block.condition].append(outcome.block)
 
-            shared = joblib.effective_n_jobs(self._workers) > 1
-            work = partial(_work, shared=shared, memory_limit=settings.memory_limit)
-            # Everything rides in the function. Dask would store a large argument on one worker,
-            # and lose it with that worker.
-            jobs = (joblib.delayed(partial(work, tasks[b.condition], b))() for b in schedule)
-            parallel = joblib.Parallel(self._workers, return_as="generator_unordered", batch_size=1)
-            outcomes = parallel(jobs)
+            outcomes = self._start(tasks, schedule)
             try:
                 for outcome in outcomes:
                     take(outcome)
@@ -84,6 +78,20 @@ class Runner:
                         self._checkpoint.save(outcome)
             except BaseException as error:
                 outcomes.throw(error)  # joblib stops its workers, and raises it again
+
+    def _start(self, tasks: Sequence[Task], schedule: Schedule) -> Generator[Outcome, None, None]:
+        import joblib
+
+        shared = joblib.effective_n_jobs(self._workers) > 1
+        work = partial(_work, shared=shared, memory_limit=settings.memory_limit)
+        # Everything rides in the function. Dask would store a large argument on one worker, and
+        # lose it with that worker.
+        jobs = (partial(work, tasks[block.condition], block) for block in schedule)
+        if not shared and all(task.threaded for task in tasks):
+            batches = iter(lambda: list(islice(jobs, settings.threads)), [])
+            return (outcome for batch in batches for outcome in map_blocks(call, batch))
+        parallel = joblib.Parallel(self._workers, return_as="generator_unordered", batch_size=1)
+        return parallel(joblib.delayed(job)() for job in jobs)
 
     def _give_up(self, task: Task, message: str) -> NoReturn:
         note = f"The study stopped because its first replicates all failed{self.grid.describe(0)}"

@@ -66,12 +66,14 @@ class Task:
         trial: Takes `rng`, and also `replicates` if there is a `block_size`.
         block_size: None if each replicate has a call and a stream of its own. Blocks are then only
             a way to share out the work, and their size changes no result.
+        threaded: Whether blocks are brief and safe to run side by side in this process.
     """
 
     trial: Callable[..., Any]
     stream: Stream
     replicates: int
     block_size: int | None
+    threaded: bool = False
 
     def run(self, block: Block) -> Outcome:
         began = time.perf_counter()
