@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import joblib
 import numpy as np
 import pytest
+from scipy import stats
 
 import posterity as po
 
@@ -22,10 +23,10 @@ def test_two_arms_may_share_a_seed(method):
     assert is_right(a > b)
 
 
-def test_two_distributions_may_share_a_seed_though_numpy_may_not():
+def test_two_distributions_may_share_a_seed_but_not_a_stream():
     assert is_right(po.Beta(80, 40).sample(20_000, rng=1) > po.Beta(70, 50).sample(20_000, rng=1))
-    a, b = (np.random.default_rng(1).beta(*shape, 20_000) for shape in ((80, 40), (70, 50)))
-    assert not is_right(po.Draws(a > b))
+    shared = np.random.default_rng(1).random(20_000)
+    assert not is_right(po.Draws(stats.beta.ppf(shared, 80, 40) > stats.beta.ppf(shared, 70, 50)))
 
 
 def test_data_hidden_in_a_closure_still_separate_the_streams():

@@ -21,10 +21,11 @@ def ess(x: Array) -> Array:
     spectrum = np.fft.rfft(x - means, n=1 << (2 * length - 1).bit_length())
     covariance = np.fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=-2)) / length
     between = means.var(axis=-2, ddof=1)
+    variance = covariance[..., :1]
     with np.errstate(all="ignore"):
-        correlation = (covariance[..., : length // 2 * 2] + between) / (
-            covariance[..., :1] + between
-        )
+        fall = variance * length / (length - 1) - covariance[..., : length // 2 * 2]
+        correlation = 1 - fall / (variance + between)
+    correlation[..., 0] = 1
     pairs = correlation[..., 0::2] + correlation[..., 1::2]
     time = 2 * np.maximum(np.minimum.accumulate(pairs, axis=-1), 0).sum(axis=-1) - 1
     return np.asarray(total / np.fmax(time, 1))
@@ -65,34 +66,41 @@ def rank_diagnostics(x: Array) -> tuple[Array, Array, Array]:
 
 # Cuts that are equally spaced on the normal scale, so that counting them gives a normal score.
 _CUTS = np.array([0.003, 0.05, 0.292, 0.708, 0.95, 0.997])
+# What passing each cut adds to: the score, the score folded at the median, and the two tails.
+_SERIES = np.array(
+    [[1, 1, 1, 1, 1, 1], [-1, -1, -1, 1, 1, 1], [0, 1, 0, 0, 0, 0], [0, 0, 0, 0, 1, 0]]
+)
 
 
-def ess_floor(x: Array) -> tuple[Array, Array]:
-    """Cautious bulk and tail ESS of chains laid end to end, at a fortieth of the cost.
+def cautious_diagnostics(x: Array, chains: int) -> tuple[Array, Array, Array]:
+    """Pessimistic `rank_diagnostics` of chains laid end to end, at a fortieth of the cost.
 
     Draws are reduced to one bit for each of six quantiles, and bits are counted in batches. The
     variance of those counts gives the autocorrelation time, for short batches and for long ones.
-    The result is 0 where there are too few draws, or too few distinct values, to tell.
+    The results are NaN where there are too few draws, or too few distinct values, to tell.
     """
     n = x.shape[-1] // 32 * 32
-    if n < 1024:
-        return np.zeros(x.shape[:-1]), np.zeros(x.shape[:-1])
+    if n < max(1024, 200 * chains):
+        unknown = np.full(x.shape[:-1], np.nan)
+        return unknown, unknown, unknown
     sample = np.sort(x[..., :: max(3, n // 4096)], axis=-1)
     cuts = np.moveaxis(sample[..., (_CUTS * sample.shape[-1]).astype(int)], -1, 0)[..., None]
-    bits = np.stack([np.packbits(x[..., :n] > cut, axis=-1) for cut in cuts])
-    counts = np.bitwise_count(bits.view(np.uint32))
+    bits = np.stack([np.packbits(x[..., :n] > cut, axis=-1) for cut in cuts], axis=-2)
+    counts = np.bitwise_count(bits.view(np.uint32)).astype(float)
+    batches = _SERIES @ counts
+    # Passing a cut implies passing all below it, so the shares that pass give every variance.
     above = counts.sum(axis=-1) / n
-    # The score is the number of cuts passed, and passing one implies passing all below it.
-    score_variance = np.tensordot(np.arange(1, 12, 2), above, 1) - above.sum(axis=0) ** 2
-    variance = np.stack([score_variance, *(above * (1 - above))[[1, 4]]])
-    batches = np.stack([counts.sum(axis=0, dtype=np.uint8), counts[1], counts[4]]).astype(float)
+    variance = above @ np.diff(_SERIES.cumsum(axis=1) ** 2, prepend=0).T - (above @ _SERIES.T) ** 2
 
     with np.errstate(all="ignore"):
-        length, noise = 32, np.sqrt(64 / n)
-        time = batches.var(axis=-1) / length
+        edges = np.linspace(0, n // 32, 2 * chains + 1).round().astype(int)
+        halves = np.add.reduceat(batches[..., :2, :], edges[:-1], axis=-1) / (32 * np.diff(edges))
+        rhat = 1 + (halves.var(axis=-1, ddof=1) / variance[..., :2]).max(axis=-1)  # twice too far
+
+        length, time = 32, batches.var(axis=-1) / 32
         while (count := batches.shape[-1] // 4) >= 24:
             batches = sum(batches[..., start : 4 * count : 4] for start in range(4))
             length *= 4
             time = np.maximum(time, batches.var(axis=-1) / length / (1 + np.sqrt(2 / count)))
-        floor = np.nan_to_num(x.shape[-1] * variance / time / (1.2 + 2.5 * noise), posinf=0)
-    return floor[0], floor[1:].min(axis=0)
+        size = x.shape[-1] * variance / time / (1.12 + 20 / np.sqrt(n))
+    return size[..., 0], size[..., 2:].min(axis=-1), rhat

@@ -163,7 +163,7 @@ class Hidden(NDArrayOperatorsMixin):
         return np.reshape(self, shape[0] if len(shape) == 1 else shape)
 
     def astype(self, dtype: Any) -> Any:
-        return self.frame.wrap(np.asarray(self.raw).astype(dtype))
+        return self.frame.wrap(np.asarray(self.raw).astype(dtype, copy=False))
 
     ravel = flatten = _method(np.ravel)
     squeeze = _method(np.squeeze)

@@ -12,6 +12,8 @@ from posterity.core.hidden import PLAIN, Each, Frame, Hidden, frame_of, raw_of
 from posterity.core.linked import Array
 from posterity.core.sets import Sets, first_difference
 
+_NUMBERS = (int, float, np.int64, np.float64)
+
 
 def each(values: Any) -> Each:
     """Mark the first axis of an array as separate data sets.
@@ -36,7 +38,7 @@ def each(values: Any) -> Each:
 
 def lift(value: Any, name: str, *, finite: bool = False) -> Hidden:
     """A private copy of a user's value, with hidden axes. Missing entries are refused."""
-    if type(value) in (int, float) and abs(value) < 2**63:  # false for NaN and infinity
+    if type(value) in _NUMBERS and abs(value) < 2**63:  # false for NaN and infinity
         return Each(np.array(value, ndmin=2), PLAIN)
     lifted: Hidden
     if isinstance(value, Hidden):
@@ -70,7 +72,7 @@ def require_aligned(values: Mapping[str, Any]) -> None:
     """Refuse pandas or xarray inputs of one length whose indexes disagree."""
     seen: dict[int, tuple[str, Any]] = {}
     for name, value in values.items():
-        if (index := _index(value)) is not None:
+        if type(value) not in _NUMBERS and (index := _index(value)) is not None:
             first, expected = seen.setdefault(len(index), (name, index))
             if not index.equals(expected):
                 raise InputError(

@@ -29,8 +29,9 @@ class Vectorized:
         self.failure: Exception | None = None  # the latest arithmetic error
         self._checked = False
 
-    def __call__(self, arguments: Arguments, *, check: bool = False) -> Any:
-        """The results at all the values. The first call is always checked."""
+    def __call__(self, arguments: Arguments, *, check: bool | None = None) -> Any:
+        """The results at all the values. By default, only the first call is checked."""
+        check = not self._checked if check is None else check
         with np.errstate(all="ignore"):
             if not any(isinstance(value, Hidden) for value in arguments.values()):
                 return self.accept(self.function(**arguments))
@@ -41,10 +42,8 @@ class Vectorized:
                     raise
                 except Exception:  # a real fault will recur in a plain call, with its values
                     result = None
-                if result is not None and (
-                    (self._checked and not check) or self._confirm(result, arguments)
-                ):
-                    self._checked = True
+                if result is not None and (not check or self._confirm(result, arguments)):
+                    self._checked |= check
                     return result
             result = self._one_by_one(arguments)
             self.vectorized = False
@@ -115,7 +114,9 @@ class Vectorized:
         sets, samples = np.divmod(np.arange(hidden[0] * hidden[1])[chosen], hidden[1])
         # Copies, one row to a call, so that a function which edits its argument harms nothing.
         rows = {
-            name: np.ascontiguousarray(np.moveaxis(_at(value.raw, (sets, samples)), -1, 0))
+            name: np.ascontiguousarray(
+                _at(value.raw, (sets, samples)).transpose(-1, *range(value.ndim))
+            )
             for name, value in arguments.items()
             if isinstance(value, Hidden)
         }

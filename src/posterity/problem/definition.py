@@ -49,6 +49,7 @@ class Definition:
     Attributes:
         priors: By parameter, each after those that it depends on.
         takes_data: False for `po.metropolis`, whose function returns the log likelihood itself.
+        remembered: What a Problem learnt that holds for any data, to spare later fits the work.
     """
 
     def __init__(
@@ -61,6 +62,7 @@ class Definition:
     ) -> None:
         self.takes_data = takes_data
         self.names = list(priors)
+        self.remembered: dict[Any, Any] = {}
         self.likelihood = Statement(likelihood, "The likelihood", priors)
         self.log_prior = None if log_prior is None else Statement(log_prior, "log_prior", priors)
         self.priors = _in_order({name: _as_prior(name, priors) for name in priors})

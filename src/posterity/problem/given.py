@@ -62,6 +62,8 @@ def log_likelihood(problem: Problem, given: Mapping[str, Any]) -> Any:
         if x.shape != (*grids[name], *own[name]):
             raise InputError(f"{name} has shape {x.shape}, which must end in {own[name]}.")
     grid = broadcast_shapes(grids)
+    if 0 in grid:
+        raise InputError("The grid is empty. Give each parameter one or more values.")
     hidden = (frame.n_sets, prod(grid) * count)
     require_memory(prod(hidden) * (1 + sum(map(prod, own.values()))), "This grid")
 

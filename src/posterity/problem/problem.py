@@ -51,6 +51,7 @@ class Problem:
         parameters: In the order of `definition.priors`: each after those that it depends on.
         probe: A few fixed values of every parameter. The model's results there give it its shapes
             and its identity, and show whether an array that it captured has been edited.
+        probed_priors: Each prior at the probe.
         probed_likelihoods: For each experiment, the likelihood at the probe.
     """
 
@@ -85,8 +86,13 @@ class Problem:
 
         self.parameters: dict[str, Parameter] = {}
         self.probe: dict[str, Array] = {}
-        self.probed_likelihoods: list[Sources] = []
-        self._probed = self._run_probe(validate=True)
+        self.probed_priors: dict[str, Distribution] = {}
+        self._identities: list[bytes] = []
+        self._probe_priors()
+        observed = self.experiments if definition.takes_data else ()
+        self.probed_likelihoods = [self._probe_likelihood(experiment) for experiment in observed]
+        self._identity = _identify(self._identities, self.probed_likelihoods, self._probe_numbers())
+        self._probed = list(self.probed_priors.values())
 
     @property
     def vectorized(self) -> bool:
@@ -110,12 +116,12 @@ class Problem:
 
     @cached_property
     def data_fingerprint(self) -> bytes:
-        return digest([[x.raw for x in e.data.values()] for e in self.experiments])
+        return digest(*(x.raw for e in self.experiments for x in e.data.values()))
 
     @cached_property
     def fingerprint(self) -> bytes:
         """The identity of the problem, including any data hidden in a closure."""
-        return digest(_identify(self._probed), self.data_fingerprint)
+        return self._identity + self.data_fingerprint
 
     def prior(
         self, name: str, values: Values, sets: Any = None, *, check: bool = False
@@ -190,7 +196,10 @@ class Problem:
     def require_unchanged(self) -> None:
         """Refuse to go on if the model's functions no longer give what they gave."""
         try:
-            unchanged = _identify(self._run_probe(validate=False)) == _identify(self._probed)
+            priors = [self.prior(name, self.probe)._fingerprint() for name in self.priors]
+            observed = self.experiments if self.definition.takes_data else ()
+            likelihoods = [self.likelihood(experiment, self.probe) for experiment in observed]
+            unchanged = _identify(priors, likelihoods, self._probe_numbers()) == self._identity
         except InputError:
             unchanged = False
         if not unchanged:
@@ -220,7 +229,7 @@ class Problem:
         check: bool,
     ) -> Any:
         arguments = self.arguments(statement, known, values, sets)
-        return self._functions[statement](arguments, check=check)
+        return self._functions[statement](arguments, check=check or None)
 
     def _number(
         self,
@@ -238,32 +247,42 @@ class Problem:
             )
         return np.asarray(result.raw, dtype=float).reshape(result.raw.shape[-2:])
 
-    def _run_probe(self, *, validate: bool) -> list[Any]:
-        results: list[Any] = []
+    def _probe_priors(self) -> None:
         # A bare log density may be -inf nearly everywhere, so it gets more points, spread wider.
         count, spread = (2, 1.0) if self.definition.takes_data else (16, 3.0)
+        remembered = self.definition.remembered
         for number, name in enumerate(self.priors):
-            results.append(prior := self.prior(name, self.probe))
-            if validate:
+            prior = self.probed_priors[name] = self.prior(name, self.probe)
+            if (found := remembered.get(name)) is None:
                 integer = isinstance(prior._support, Integers)
-                self.parameters[name] = Parameter(
-                    prior.shape, prior._free_shape, integer, prior.proper
-                )
-                self.probe[name] = _probe_values(prior, number, count, spread)
-        results.append(self.log_term(self.probe))
-        if not self.definition.takes_data:
-            return [*results, self.log_likelihood(self.probe)]
-        for experiment in self.experiments:
-            sources = self.likelihood(experiment, self.probe, check=validate)
-            if validate:
-                require_sources(experiment.data, sources, complete=len(self.experiments) == 1)
-                self.probed_likelihoods.append(sources)
+                parameter = Parameter(prior.shape, prior._free_shape, integer, prior.proper)
+                found = parameter, _probe_values(prior, number, count, spread), prior._fingerprint()
+                if prior is self.definition.priors[name]:
+                    remembered[name] = found
+            self.parameters[name], self.probe[name], identity = found
+            self._identities.append(identity)
+
+    def _probe_likelihood(self, experiment: Experiment) -> Sources:
+        """Check the data, and the function itself when the model first meets these shapes."""
+        statement = self.definition.likelihood
+        shapes = tuple((name, x.shape, x.raw.shape[-2] > 1) for name, x in experiment.known.items())
+        arguments = self.arguments(statement, experiment.known, self.probe)
+        function = self._functions[statement]
+        sources = function(arguments, check=not self.definition.remembered.get(shapes))
+        self.definition.remembered[shapes] = function.vectorized
+        require_sources(experiment.data, sources, complete=len(self.experiments) == 1)
+        with np.errstate(all="ignore"):
             for source, data in experiment.data.items():
-                results.append(sources[source])
-                if validate and data.size:
-                    with np.errstate(all="ignore"):
-                        require_possible(data, sources[source], source)
-        return results
+                if data.size:
+                    require_possible(data, sources[source], source)
+        return sources
+
+    def _probe_numbers(self) -> list[Array]:
+        """What the functions that return numbers give at the probe."""
+        numbers = [self.log_term(self.probe)] if self.definition.log_prior else []
+        return (
+            numbers if self.definition.takes_data else [*numbers, self.log_likelihood(self.probe)]
+        )
 
 
 def _probe_values(prior: Distribution, number: int, count: int, spread: float) -> Array:
@@ -276,5 +295,6 @@ def _probe_values(prior: Distribution, number: int, count: int, spread: float) -
     return expand(values, (*prior.shape, values.shape[-2], count))
 
 
-def _identify(results: list[Any]) -> bytes:
-    return digest([x._fingerprint() if isinstance(x, Distribution) else x for x in results])
+def _identify(priors: list[bytes], likelihoods: list[Sources], numbers: list[Array]) -> bytes:
+    made = (d._fingerprint() for sources in likelihoods for d in sources.values())
+    return digest(b"".join([*priors, *made]), *numbers)

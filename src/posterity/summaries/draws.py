@@ -44,7 +44,8 @@ class DrawsFrame(Frame):
 
     def drawn_from(self, stream: Stream) -> "DrawsFrame":
         """This frame, for values that one call has newly drawn from `stream`."""
-        return self.absorb(replace(self, origins={stream.key: os.urandom(8)}))
+        fresh = DrawsFrame(self.sets, self.count, self.chains, {stream.key: os.urandom(8)})
+        return self.absorb(fresh) if self.origins else fresh
 
     def absorb(self, other: Frame) -> "DrawsFrame":
         if isinstance(other, KnownFrame):

@@ -1,0 +1,1 @@
+"""posterity beside its peers. `python run.py benchmarks --help` lists the suites."""

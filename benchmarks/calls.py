@@ -1,0 +1,114 @@
+"""Everything but the sampler's throughput, beside what people would otherwise use."""
+
+import math
+import subprocess
+import sys
+
+import arviz as az
+import emcee
+import numpy as np
+import preliz
+from scipy import stats
+
+import posterity as po
+from benchmarks.targets import DEATHS, DOSE, HITS, PROPORTION, READS, TUNED
+from benchmarks.timing import columns, duration, header, race, rounded, row, seconds
+
+CONJUGATE = po.Model(lambda theta, n: po.Binomial(n, theta), theta=po.Beta(1, 1))
+
+OUR_SCRIPT = """
+import posterity as po
+model = po.Model(lambda theta, n: po.Binomial(n, theta), theta=po.LogitNormal(0, 1.5))
+model.fit(7, n=10, rng=1)["theta"].mean()
+"""
+EMCEE_SCRIPT = """
+import emcee, numpy as np
+from scipy.optimize import minimize
+f = lambda z: 7 * z[..., 0] - 10 * np.logaddexp(0, z[..., 0]) - z[..., 0] ** 2 / 4.5
+start = minimize(lambda z: -f(z), [0.0]).x + 0.01 * np.random.default_rng(1).normal(size=(128, 1))
+sampler = emcee.EnsembleSampler(128, 1, f, vectorize=True)
+sampler.run_mcmc(start, 1700)
+sampler.get_chain(discard=330).mean()
+"""
+
+
+def new_process(script):
+    return lambda: subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def plain_python(a, b):
+    total = -(a * a + b * b) / 200
+    for dose, deaths in ROWS:
+        eta = a + b * dose
+        total += deaths * eta - 5 * (max(eta, 0) + math.log1p(math.exp(-abs(eta))))
+    return total
+
+
+ROWS = list(zip(DOSE.tolist(), DEATHS.tolist(), strict=True))
+
+
+def unvectorised():
+    def ours(seed):
+        return columns(po.metropolis(plain_python, {"a": po.Flat(), "b": po.Flat()}, rng=seed))
+
+    def theirs(seed):
+        start = [0.7, 6.5] + 0.01 * np.random.default_rng(seed).normal(size=(128, 2))
+        sampler = emcee.EnsembleSampler(
+            128, 2, lambda z: plain_python(*z), moves=emcee.moves.DEMove()
+        )
+        sampler.run_mcmc(start, 1900)
+        return lambda: sampler.get_chain(discard=360).swapaxes(0, 1)
+
+    return race(ours, {"emcee": theirs})
+
+
+def main():
+    def report(work, peer, target, ours, theirs):
+        row(work, duration(ours), peer, duration(theirs), f"{rounded(theirs / ours)}×", target)
+
+    header("work", "posterity", "baseline", "its time", "ratio", "goal")
+    times = seconds(new_process(OUR_SCRIPT), new_process(EMCEE_SCRIPT))
+    report("new process to first Metropolis answer", "emcee", "3×", *times)
+
+    frozen, rng = stats.beta(8, 4), np.random.default_rng(1)
+    times = seconds(
+        lambda: CONJUGATE.fit(7, n=10, draws=10**7)["theta"].values,
+        lambda: frozen.rvs(10**7, random_state=rng),
+    )
+    report("10 million exact draws", "`scipy.stats`", "2×", *times)
+
+    times = seconds(
+        lambda: CONJUGATE.fit(7, n=10, rng=1).marginal("theta").interval(0.95),
+        lambda: stats.beta(8, 4).interval(0.95),
+        calls=1000,
+    )
+    report("one exact fit and its interval", "`scipy.stats`", "2×", *times)
+
+    def genes():
+        return CONJUGATE.fit(po.each(HITS), n=po.each(READS), rng=1)
+
+    some = list(zip(1 + HITS[:50], 1 + READS[:50] - HITS[:50], strict=True))
+    ours, theirs = seconds(
+        lambda: genes().marginal("theta").hpd(0.95),
+        lambda: [preliz.Beta(a, b).hdi(0.95) for a, b in some],
+    )
+    report("4,844 exact HPD intervals", "PreliZ, from 50", "1,000×", ours, theirs * len(HITS) / 50)
+
+    theta = genes()["theta"]
+    exported = po.to_arviz(theta=theta)
+    times = seconds(lambda: po.summary(theta=+theta), lambda: az.summary(exported, kind="stats"))
+    report("`summary` of 4,844 × 4,000 draws", "ArviZ", "5×", *times)
+
+    ours, theirs, _ = unvectorised()
+    report(
+        "1,000 effective draws of a plain-Python density", "emcee", "5×", 1e3 / ours, 1e3 / theirs
+    )
+
+    bioassay = TUNED["bioassay"]
+    one, two = seconds(
+        lambda: PROPORTION.fit(7, n=10),
+        lambda: bioassay.model.fit(bioassay.data, **bioassay.known),
+        calls=20,
+    )
+    row("default Metropolis fit, 1 parameter", duration(one), "", "", "", "15 ms")
+    row("default Metropolis fit, 2 parameters", duration(two), "", "", "", "15 ms")
