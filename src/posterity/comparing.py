@@ -16,6 +16,7 @@ from posterity.core.quadrature import log_integral
 from posterity.core.streams import Seed, Stream
 from posterity.core.threads import map_blocks
 from posterity.distributions import Distribution, Fixed, as_distribution
+from posterity.distributions.combinators.atoms import atoms_of, just_below, log_point_mass, stacked
 from posterity.distributions.numerics.elementary import log1mexp
 from posterity.distributions.numerics.roots import along_first
 from posterity.distributions.support import Reals
@@ -39,18 +40,16 @@ def prob_greater(a: Any, b: Any) -> Any:
         >>> po.prob_greater(po.Beta(70, 582), po.Beta(36, 231))
         0.1253049
     """
-    first, second = arms = _read({"a": a, "b": b})
-    if isinstance(first, Draws) and isinstance(second, Draws):
-        return (first > second).mean()
-    if isinstance(second, Draws):
-        return first.sf(second).mean() if not _is_number(first) else (second < _value(first)).mean()
-    if isinstance(first, Draws):
-        if _is_number(second):
-            return (first > _value(second)).mean()
-        below = np.nextafter(first, -np.inf) if _atoms(second).size else first
-        return second.cdf(below).mean()
-    frame = join(arm._frame for arm in arms)
-    return frame.result(_in_blocks(lambda one, other: _prob_best(one, [other], False), arms))
+    arms = _read({"a": a, "b": b})
+    if not any(isinstance(arm, Draws) for arm in arms):
+        raw = _in_blocks(lambda one, other: _prob_best(one, [other], share_ties=False), arms)
+        return join(arm._frame for arm in arms).result(raw)
+    first, second = (arm._arguments["value"] if isinstance(arm, Fixed) else arm for arm in arms)
+    if isinstance(first, Distribution):
+        return first.sf(second).mean()
+    if isinstance(second, Distribution):
+        return second._evaluate(lambda x: _below(second, x), first).mean()
+    return (first > second).mean()
 
 
 def compare(options: Mapping[Any, Any], *, rng: Seed = 0) -> "pd.DataFrame":
@@ -96,14 +95,6 @@ def _read(named: Mapping[str, Any]) -> list[Any]:
         arms[name] = value
     broadcast_shapes({name: arm.shape for name, arm in arms.items()})
     return list(arms.values())
-
-
-def _is_number(arm: Distribution) -> bool:
-    return isinstance(arm, Fixed)
-
-
-def _value(number: Distribution) -> Any:
-    return number._arguments["value"]
 
 
 def _count(arms: list[Any], frame: Any, rng: Seed) -> list[tuple[Array, Array]]:
@@ -152,7 +143,7 @@ def _prob_best(arm: Distribution, rivals: Sequence[Distribution], share_ties: bo
     total = np.zeros(_raw_shape([arm, *rivals]))
     if (x := _atoms(arm)).size:
         fresh = np.diff(x, prepend=-np.inf) > 0
-        mass = np.exp(arm._log_density(x)) if arm.discrete else arm._cdf(x) - _below(arm, x)
+        mass = np.exp(log_point_mass(arm, x))
         limits = [(_below(rival, x), rival._cdf(x)) for rival in rivals]
         # Ties go to the higher of some uniform numbers: average over this arm's.
         nodes, weights = np.polynomial.legendre.leggauss(len(rivals) // 2 + 1)
@@ -169,7 +160,7 @@ def _prob_best(arm: Distribution, rivals: Sequence[Distribution], share_ties: bo
 
 
 def _expected_losses(arms: Sequence[Distribution]) -> Array:
-    """The favourite's loss is the integral of P(it <= x < a rival). The rest differ by the means."""
+    """The favourite's loss integrates P(it <= x < a rival). The rest add their means' gaps."""
     means = np.array([np.broadcast_to(arm._mean(), _raw_shape(arms)) for arm in arms], dtype=float)
     favourite = along_first(np.arange(len(arms)), means.ndim - 1) == means.argmax(axis=0)
 
@@ -195,7 +186,7 @@ def _integral(log_f: Callable[[Array], Array], over: Reals, arms: Sequence[Distr
 
     own, *spans = (free(arm._quantile(np.array([[0.025, 0.5, 0.975]]))) for arm in arms)
     marks = [free(_atoms(arm)) for arm in arms]
-    marks += [free(_along_samples(arm._landmarks(), arm)) for arm in arms if arm._components]
+    marks += [free(_along_samples([arm._landmarks()], arm)) for arm in arms if arm._components]
     centre = np.nan_to_num(own[..., 1:2], posinf=0, neginf=0)
     width = (own[..., 2:] - own[..., :1]) / 2
 
@@ -211,18 +202,18 @@ def _integral(log_f: Callable[[Array], Array], over: Reals, arms: Sequence[Distr
 def _atoms(arm: Distribution) -> Array:
     """The values that may have mass of their own, ascending along the samples axis."""
     if arm.discrete:
-        return _along_samples(arm._values(_NEGLIGIBLE), arm)
-    return np.empty((1, 0))
+        return _along_samples([arm._values(_NEGLIGIBLE)], arm)
+    return _along_samples([np.empty(0), *(np.asarray(x)[None] for x in atoms_of(arm))], arm)
 
 
-def _along_samples(points: Array, arm: Distribution) -> Array:
-    full = np.broadcast_to(points, (len(points), *arm._raw_shape))
-    return np.sort(np.moveaxis(full[..., 0], 0, -1), axis=-1).astype(float)
+def _along_samples(columns: list[Array], arm: Distribution) -> Array:
+    points = np.asarray(stacked(columns, arm._raw_shape), dtype=float)
+    return np.sort(np.moveaxis(points[..., 0], 0, -1), axis=-1)
 
 
 def _below(arm: Distribution, x: Array) -> Array:
     """P(arm < x)."""
-    return arm._cdf(np.nextafter(x, -np.inf) if _atoms(arm).size else x)
+    return arm._cdf(just_below(arm, x))
 
 
 def _raw_shape(arms: Sequence[Distribution]) -> tuple[int, ...]:

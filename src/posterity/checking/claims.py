@@ -106,7 +106,7 @@ def _by_metropolis(post: Posterior, rate: float, stream: Stream) -> list[tuple[s
 
 def _read(claim: Any, name: str, draws: Draws) -> Any:
     """A claim as a Distribution, as Draws, or as a Hidden of means."""
-    if isinstance(claim, Draws) or not hasattr(claim, "logpdf") and not hasattr(claim, "cdf"):
+    if isinstance(claim, Draws) or not hasattr(claim, "cdf"):
         claim = lift(claim, name, finite=True)
         frame = claim.frame
     else:

@@ -1,6 +1,7 @@
 """The exact test: log prior + log likelihood − log posterior must not vary with the parameter."""
 
 from collections.abc import Callable, Mapping
+from math import prod
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from posterity.posterior import Posterior
 from posterity.problem import Problem
 from posterity.problem.simulation import in_blocks
 
-_POINTS = 32
 _TOLERANCE = 1e-5  # in log density: about six digits of the claim's parameters
 
 
@@ -28,7 +28,11 @@ def exact_test(
     problem = post._problem
     problem.require_unchanged()
     draws = post._values(list(post))
-    picks = np.linspace(0, post._frame.count - 1, _POINTS).astype(int)
+    cost = problem.n_sets * (
+        problem.n_observations + sum(prod(x.shape[:-2]) for x in draws.values())
+    )
+    count = 2 * int(np.clip(2**19 // cost, 16, 2048 if problem.vectorized else 64))
+    picks = np.linspace(0, post._frame.count - 1, count).astype(int)
     points = {key: raw[..., picks] for key, raw in draws.items()}
     if not _separates(problem, points, name, event_axes, rng):
         return None
@@ -39,7 +43,7 @@ def exact_test(
     batch = problem.parameters[name].shape[: draws[name].ndim - 2 - event_axes]
 
     def test(claim: Distribution) -> Finding:
-        own = claim._sample(rng, (*batch, problem.n_sets, _POINTS))
+        own = claim._sample(rng, (*batch, problem.n_sets, count))
         x = merge([points[name], extremes, own], lambda parts: np.concatenate(parts, axis=-1))
         rest = {
             key: expand(raw[..., :1], (*raw.shape[:-1], x.shape[-1])) for key, raw in points.items()
@@ -55,7 +59,8 @@ def exact_test(
         elif spread[worst] == np.inf:
             detail = "It and prior × likelihood do not allow the same values."
         else:
-            detail = f"Its log ratio to prior × likelihood should be constant, but moves by {spread[worst]:.2g}."
+            detail = "Its log ratio to prior × likelihood should be constant, "
+            detail += f"but moves by {spread[worst]:.2g}."
         return Finding(ok, problem.frame, worst, detail, sampled=False)
 
     return test
@@ -71,7 +76,9 @@ def _separates(
     """Whether trading elements between two points leaves the product of their densities alone."""
     own = points[name]
     traded = (
-        rng.random((*own.shape[: own.ndim - 2 - event_axes], *[1] * event_axes, 1, _POINTS // 2))
+        rng.random(
+            (*own.shape[: own.ndim - 2 - event_axes], *[1] * event_axes, 1, own.shape[-1] // 2)
+        )
         < 0.5
     )
     mixed = choose(np.concatenate([traded, traded[..., ::-1]], axis=-1), own[..., ::-1], own)

@@ -141,7 +141,8 @@ def _judge(made: list[Comparison], frame: Frame, rate: float) -> Finding:
         f"{title} is claimed to be {claimed[where]:.6g}, and is {found[where]:.6g} in the draws"
     )
     if error[where] == np.inf:
-        detail += ", whose tails are too heavy to test it. Claim a probability, as in draws > 2."
+        detail += ", which are too few or too heavy-tailed to test it. "
+        detail += "Claim a probability instead, as in draws > 2."
     else:
-        detail += f": {gaps[where]:.1f} MCSE away." if gaps[where] < np.inf else "."
-    return Finding(ok, frame, int(where[-2]), detail)
+        detail += f": {gaps[where]:.3g} MCSE away." if gaps[where] < np.inf else "."
+    return Finding(np.asarray(ok), frame, int(where[-2]), detail)

@@ -10,7 +10,7 @@ _SPREAD = [
 ]
 
 # For each argument: the power that undoes a slip, and what the slip was.
-_POWERS = {
+_POWERS: dict[str, list[tuple[float, str]]] = {
     "rate": [(-1, "a scale where a rate belongs")],
     "scale": [(-1, "a rate where a scale belongs"), _SPREAD[0]],
     "sd": _SPREAD,

@@ -50,9 +50,13 @@ def log_integral(
         return np.stack([left, right, top + np.log(value), top + np.log(error)])
 
     panels = measure(edges[..., :-1], edges[..., 1:])
+    total: Array = np.array(-np.inf)
     for _ in range(_MAX_ROUNDS):
-        total = np.logaddexp.reduce(panels[2], axis=-1, keepdims=True)
-        excess = panels[3] > np.maximum(total + np.log(TOLERANCE), floor)
+        before, total = total, np.logaddexp.reduce(panels[2], axis=-1, keepdims=True)
+        # While the total still leaps, the peak has not been found, and it may be above the floor.
+        excess = panels[3] > np.maximum(
+            total + np.log(TOLERANCE), np.where(total > before + 5, -np.inf, floor)
+        )
         if not (count := min(excess.sum(axis=-1).max(initial=0), _MAX_SPLITS)):
             break
         panels = np.take_along_axis(panels, np.argsort(-panels[3], axis=-1)[None], axis=-1)

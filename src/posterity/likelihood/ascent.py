@@ -68,7 +68,7 @@ def _polish(f: Objective, z: Array, free: Array) -> Peaks:
     patterns, which = np.unique(kinds[:, free] == Kind.ROUND, axis=0, return_inverse=True)
     for number, pattern in enumerate(patterns):
         rows = np.flatnonzero(which == number)
-        columns = np.ix_(rows, range(z.shape[1]), pattern)
+        columns = np.ix_(rows, np.arange(z.shape[1]), pattern)
         z[rows], height[rows], axes, smooth = newton(
             f.take(rows), z[rows], height[rows], basis[columns]
         )

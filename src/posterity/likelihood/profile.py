@@ -86,6 +86,10 @@ class _Path(ABC):
     def edges(self, side: Array) -> Array:
         """The ends of the element's range."""
 
+    def leaves_edge(self, side: Array) -> Array:
+        """Whether a walk to `side` starts from the opposite edge."""
+        return self.at(self.peaks.z) == self.edges(-side)
+
     def at(self, z: Array) -> Array:
         return self.surface.reported(self.name, z, self.peaks.rows)[self.element]
 
@@ -180,19 +184,27 @@ def _walk(path: _Path, side: Array, floor: Array) -> Array:
     outer, trial = np.full(len(z), np.nan), inner + side * goal * width
     last, last_miss, earlier_miss = inner.copy(), -goal, np.full(len(z), np.inf)
     settled, rows = np.ones(len(z), bool), np.arange(len(z))
+    height, may_level = top.copy(), (limit == LOG_LIMIT) & ~path.leaves_edge(side)
     for turn in range(200):
         at = np.clip(trial[rows], -limit, limit)
         found = path.climb(rows, at, z[rows])
         miss = np.sqrt(2 * np.maximum(top[rows] - found.height, 0)) - goal[rows]
         inside = miss <= tolerance[rows]
-        z[rows[inside]], inner[rows[inside]] = found.z[inside], at[inside]
+        # A profile that has levelled off on a log scale will stay level, to the edge of the range.
+        level = (np.abs(at - inner[rows]) >= 3) & (np.abs(found.height - height[rows]) < 1e-4)
+        level &= inside & may_level[rows]
+        moved = rows[inside]
+        z[moved], height[moved] = found.z[inside], found.height[inside]
+        inner[moved] = np.where(level, side[rows] * limit, at)[inside]
         outer[rows[~inside]] = at[~inside]
-        settled[rows[inside]] = found.settled[inside]
+        settled[moved] = found.settled[inside]
 
         near, far, stride = inner[rows], outer[rows], at - last[rows]
         secant, middle = at - miss * stride / (miss - last_miss[rows]), near / 2 + far / 2
         # Until the floor is bracketed, the reach grows ever faster.
         reach = np.maximum(np.abs(stride), width[rows]) * 2.0 ** min(turn**2 / 4 + 1, 60)
+        if limit == LOG_LIMIT:
+            reach = np.minimum(reach, 4 + np.abs(near - path.start[rows]) / 3)
         bound = np.where(np.isnan(far), near + side[rows] * reach, far)
         sound = ((secant - near) * side[rows] > 0) & ((bound - secant) * side[rows] > 0)
         sound &= np.abs(miss) < 0.5 * np.abs(earlier_miss[rows])
@@ -201,7 +213,7 @@ def _walk(path: _Path, side: Array, floor: Array) -> Array:
 
         met = np.abs(miss) <= tolerance[rows]
         wall = (np.abs(far - near) <= 1e-12 * width[rows]) | (middle == near) | (middle == far)
-        rows = rows[~(met | wall | (inside & (at * side[rows] >= limit)))]
+        rows = rows[~(met | wall | (near * side[rows] >= limit))]
         if not rows.size:
             break
     settled[rows] = False

@@ -15,6 +15,7 @@ from posterity.likelihood.surface import LOG_LIMIT, Surface
 from posterity.likelihood.sweep import Kind, along, whole_range
 
 _SCOUTS = 16  # the best of this many points from the prior starts each ascent
+_CAPS = np.array([[16.0], [19], [22]])
 _MAX_LOOKS = 3
 _MAX_CASES = 100_000
 _SCAN = 1.25 ** np.arange(-2, 30)[:, None]  # in standard errors
@@ -33,7 +34,12 @@ def find_peaks(surface: Surface) -> Peaks:
     require_memory(n_sets * len(cases) * (surface.dim + 2) ** 2, "Trying every whole number")
     rng = Stream.from_rng(0).generator()
     parts = blocks(n_sets, len(cases) * surface.dim * 200, 2**22)
-    peaks = joined([_search(surface, np.r_[part], cases, rng) for part in parts])
+    found = []
+    for part in parts:
+        found.append(_search(surface, np.r_[part], cases, rng))
+        if _cap_plateaus(surface, highest(found[-1])):
+            found[-1] = _search(surface, np.r_[part], cases, rng)
+    peaks = joined(found)
     _require_maximum(surface, highest(peaks))
     return peaks
 
@@ -72,6 +78,23 @@ def _search(surface: Surface, sets: Array, cases: Array, rng: "np.random.Generat
         if not len((lookouts := peaks.take(rival & ~np.isin(*names))).z):
             break
     return peaks
+
+
+def _cap_plateaus(surface: Surface, best: Peaks) -> bool:
+    """Stop evaluating far along a plateau that leads to an edge. Returns whether there was one.
+
+    The model's own arithmetic fails there: k / (k + mean) is all rounding error as k nears 1e16.
+    """
+    f, capped = Objective(surface, best.rows, surface.limits), False
+    for k in np.flatnonzero(surface.limits == LOG_LIMIT):
+        size, side = np.abs(best.z[:, k]), np.sign(best.z[:, k])
+        if (far := (size > _CAPS) & (size < LOG_LIMIT)).any():
+            level = far & (along(f, best.z, k, side * (_CAPS - 1)) > best.height - 1e-4)
+            rows = np.flatnonzero(level.any(axis=0))
+            caps = side * _CAPS[level.argmax(axis=0), 0]
+            surface.caps[1 * (side[rows] > 0), best.rows[rows], k] = caps[rows]
+            capped |= bool(rows.size)
+    return capped
 
 
 def _starts(surface: Surface) -> int:
@@ -152,7 +175,7 @@ def _require_maximum(surface: Surface, best: Peaks) -> None:
             best.kinds == Kind.UNBOUNDED
         ),
         "At its maximum the likelihood does not depend on {}{}, so there is no estimate. "
-        "Data may be lacking, or classes separated. Fix its value with po.Fixed, or use model.fit.": flat,
+        "Data may be lacking, or classes separated. Use po.Fixed for it, or model.fit.": flat,
         "The likelihood has no single, clear maximum in {}{}. The data may not tell them apart, "
         "it may rise for ever (as with separated classes or an exact fit), or its peak may be "
         "a slanted corner. Fix or restate a parameter, or use model.fit.": (

@@ -30,6 +30,7 @@ class Surface:
         slices: The coordinates of each parameter.
         priors: Each parameter's prior, at the problem's probe.
         limits: The largest size of each coordinate.
+        caps: The lowest and highest coordinates that are evaluated, `(2, sets, dim)`.
     """
 
     def __init__(self, problem: Problem) -> None:
@@ -49,10 +50,11 @@ class Surface:
                 "maximised together. If the rows are separate data sets, mark them with po.each."
             )
         self.limits = np.concatenate([_limits(prior) for prior in self.priors.values()])
+        self.caps = np.multiply.outer([-1, 1], np.tile(self.limits, (problem.n_sets, 1)))
 
     def __call__(self, z: Array, sets: Array, *, check: bool = False) -> Array:
         """The log likelihood, `(rows, n)`; -inf where it is undefined."""
-        heights = np.empty(z.shape[:2])
+        heights, z = np.empty(z.shape[:2]), z.clip(*self.caps[:, sets, None])
         cost = self.problem.n_observations + self.dim
         for rows in blocks(len(z), z.shape[1] * cost):
             for columns in blocks(z.shape[1], cost, max(2**17, 16 * cost)):
@@ -110,7 +112,7 @@ def _marginal_likelihood(problem: Problem) -> tuple[Callable[..., Array], Collec
     hyperparameters = {
         name
         for name, parameter in problem.parameters.items()
-        if name not in problem.definition.likelihood.names and prod(parameter.free_shape)
+        if name not in problem.definition.likelihood.names and 0 not in parameter.free_shape
     }
     if not hyperparameters:
         return problem.log_likelihood, ()

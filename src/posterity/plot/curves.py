@@ -8,6 +8,7 @@ import numpy as np
 from posterity.core.errors import InputTypeError
 from posterity.core.inputs import as_probability
 from posterity.core.linked import Array
+from posterity.distributions.combinators.atoms import Combinator
 from posterity.plot import canvas
 from posterity.plot.quantities import (
     Quantity,
@@ -101,18 +102,27 @@ def draw_density(
 ) -> float:
     """Draw one curve, and return the height that it needs."""
     y = density(quantity, x)
-    draw_curve(ax, x, y, label, whole=is_whole(quantity), fill=fill, **style)
+    color = draw_curve(ax, x, y, label, whole=is_whole(quantity), fill=fill, **style)
+    if isinstance(quantity, Combinator) and quantity._atoms:
+        # A point mass has no height on the scale of a density, so it is a share of the Axes'.
+        for point, mass in zip(*map(np.ravel, quantity._points), strict=True):
+            if mass > 0:
+                place = {"color": color, "transform": ax.get_xaxis_transform()}
+                ax.plot([point, point], [0, 0.9 * mass], marker="^", markevery=[1], **place)
+                ax.text(point, 0.9 * mass, f"  P = {mass:.2g}", **place)
     return ceiling(quantity, x, y)
 
 
 def draw_curve(
     ax: "Axes", x: Array, y: Array, label: object, *, whole: bool, fill: bool = False, **style: Any
-) -> None:
+) -> Any:
+    """Draw a line or, for a few whole numbers, dots. Returns its colour."""
     dots = whole and len(x) <= _BINS
     style = {"marker": "o", "markersize": 4, "linewidth": 0.7, **style} if dots else style
     (line,) = ax.plot(x, y, label=canvas.label(label), **style)
     if fill and not dots:
         ax.fill_between(x, y, color=line.get_color(), alpha=0.15, linewidth=0)
+    return line.get_color()
 
 
 def finish(ax: "Axes", top: float, xlabel: str, whole: bool) -> None:

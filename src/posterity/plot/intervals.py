@@ -59,7 +59,7 @@ def forest(
         ]
         ax.axvline(reference, color=canvas.GREY, linewidth=0.8, zorder=3)
     # Rows that share a pixel are drawn faintly, so that the shade shows how many reach that far.
-    style = {
+    style: dict[str, Any] = {
         "linewidth": float(np.clip(150 / count, 0.5, 1.8)),
         "alpha": min(1, 900 / count + 0.03),
     }

@@ -1,0 +1,110 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special, stats
+
+import posterity as po
+
+approx = pytest.approx
+
+SPIKED = po.Mixture([po.Fixed(0), po.Normal(1, 1)], [0.3, 0.7])
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "expected"),
+    [
+        (po.Beta(101, 49901), po.Beta(101, 49901), 0.5),
+        (po.Beta(0.01, 0.01), po.Beta(0.01, 0.01), 0.5),
+        (po.Normal(0, 1), po.Normal(30, 1), stats.norm.sf(30 / 2**0.5)),
+        (po.Normal(0, 1), po.Normal(0.3, 1e-7), stats.norm.sf(0.3)),
+        (po.Normal(1e9, 1), po.Normal(1e9 + 1, 1), stats.norm.sf(0.5**0.5)),
+        (po.Cauchy(0, 1), po.Cauchy(1, 2), stats.cauchy.sf(1 / 3)),
+        (po.Uniform(0, 1), po.Uniform(0.5, 2), 1 / 12),
+        (po.Poisson(3), po.Poisson(2), stats.skellam.sf(0, 3, 2)),
+        (po.Exponential(rate=1), po.Poisson(3), np.exp(3 * np.expm1(-1))),
+        (po.Poisson(3), 2, stats.poisson.sf(2, 3)),
+        (2, po.Poisson(3), stats.poisson.cdf(1, 3)),
+        (stats.norm(1, 1), 0, stats.norm.cdf(1)),
+        (SPIKED, 0, 0.7 * stats.norm.cdf(1)),
+        (SPIKED, SPIKED, (1 - 0.3**2) / 2),
+        (po.Censored(po.Exponential(rate=1), high=1), po.Uniform(0, 1), -np.expm1(-1)),
+        (po.Mixture([po.Normal(0, 1e-4), po.Normal(300, 1)], [0.02, 0.98]), po.Normal(0, 1), 0.99),
+    ],
+)
+def test_prob_greater(a, b, expected):
+    assert po.prob_greater(a, b) == approx(expected, rel=1e-8, abs=0)
+
+
+@given(*[st.floats(-3, 6).map(lambda x: 10**x)] * 2, st.floats(0.1, 10))
+def test_gammas_of_any_shape(a, b, rate):
+    found = po.prob_greater(po.Gamma(a, rate=1), po.Gamma(b, rate=rate))
+    assert found == approx(special.betainc(b, a, rate / (1 + rate)), rel=1e-7, abs=1e-250)
+
+
+def test_draws_are_counted():
+    a, b = po.Beta(80, 40), po.Beta(70, 50)
+    x, y = a.sample(rng=1), b.sample(rng=1)
+    for pair in ((x, y), (a, y), (x, b)):
+        assert po.prob_greater(*pair) == approx(0.9099, abs=4 * (x > y).mcse())
+    assert po.prob_greater(x + 0.001, x) == 1
+    assert po.prob_greater(po.Draws([1, 2, 3, 4]), 2) == 0.5
+    assert po.prob_greater(po.Draws([1, 1]), po.Bernoulli(0.3)) == approx(0.7)
+
+
+def test_each():
+    means = pd.Series(np.linspace(-3, 3, 700), [f"g{i}" for i in range(700)])
+    a, b = po.Normal(po.each(means), 0.6), po.Normal(0, 0.8)
+    assert po.prob_greater(a, b) == approx(stats.norm.cdf(means))
+    table = po.compare({"a": a, "b": b})
+    assert table.prob_best["b"].to_numpy() == approx(stats.norm.sf(means))
+    loss = stats.norm.pdf(means) - means * stats.norm.sf(means)
+    assert table.expected_loss["a"].to_dict() == approx(loss.to_dict())
+
+
+def test_compare_three_exponentials():
+    table = po.compare({rate: po.Exponential(rate=rate) for rate in (1, 2, 3)})
+    mean_of_best = 1 + 1 / 2 + 1 / 3 - 1 / 3 - 1 / 4 - 1 / 5 + 1 / 6
+    assert table.prob_best[1] == approx(1 - 1 / 3 - 1 / 4 + 1 / 6)
+    assert table.prob_best.sum() == approx(1)
+    assert table.expected_loss.tolist() == approx(mean_of_best - 1 / np.array([1, 2, 3]))
+
+
+def test_ties_are_shared_by_both_routes():
+    options = {"a": po.Poisson(3), "b": po.Poisson(2), "c": 2}
+    exact = po.compare(options)
+    counted = po.compare({**options, "a": options["a"].sample(100_000, rng=1)})
+    assert exact.prob_best.sum() == approx(1)
+    assert counted.prob_best.sum() == approx(1)
+    assert counted.to_numpy() == approx(exact.to_numpy(), abs=0.02)
+
+
+def test_equal_distributions_are_sampled_independently():
+    table = po.compare(
+        {"a": po.Normal(0, 1), "b": po.Normal(0, 1), "c": po.Normal(-50, 1).sample(rng=1)}
+    )
+    assert table.expected_loss["a"] == approx(np.pi**-0.5, abs=0.03)
+
+
+def test_a_loss_without_a_mean_is_infinite():
+    table = po.compare({"heavy": po.Pareto(0.5, 1), "light": po.Uniform(0, 4)})
+    assert table.expected_loss.tolist() == approx([7 / 24, np.inf])
+
+
+@pytest.mark.parametrize(
+    ("bad", "complaint"),
+    [
+        ("high", "text"),
+        (np.nan, "missing"),
+        (po.Flat(), "improper"),
+        (po.Normal([0, 1, 2], 1), "shape"),
+        (po.Normal(po.Draws([1.0, 2.0]), 1), "Draws as parameters"),
+        (po.Model(lambda p: po.Bernoulli(p), p=po.Beta(1, 1)).prior(), "post.marginal"),
+    ],
+)
+def test_refusals(bad, complaint):
+    with pytest.raises(po.PosterityError, match=complaint):
+        po.prob_greater(po.Normal([0, 1], 1), bad)
+    with pytest.raises(po.PosterityError, match=complaint):
+        po.compare({"a": po.Normal([0, 1], 1), "b": bad})
