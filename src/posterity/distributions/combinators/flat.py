@@ -5,32 +5,44 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from posterity.core.errors import InputError
 from posterity.core.linked import Array
 from posterity.distributions.base import Distribution, Shape
+from posterity.distributions.combinators.ranges import restrict
 from posterity.distributions.domains import LIMIT
-from posterity.distributions.support import Reals, Support
+from posterity.distributions.structure import show
+from posterity.distributions.support import Reals
 
 
 class Flat(Distribution):
-    """An improper prior: density 1 from `low` to `high`."""
+    """An improper prior: density 1 from `low` to `high`.
+
+    It has no draws, summaries or evidence. The density is 1 even between finite limits, so limits
+    that depend on other parameters mark out a region with a flat joint prior. `Uniform` is the
+    normalised form.
+
+    Examples:
+        >>> po.Flat(low=0).logpdf([-1, 5])
+        array([-inf,   0.])
+    """
 
     domains: ClassVar = {"low": LIMIT, "high": LIMIT}
     proper = False
 
     def __init__(self, low: Any = -np.inf, high: Any = np.inf, *, size: Any = None) -> None:
         super().__init__(size=size, low=low, high=high)
+        restrict(self, "high", np.less(*self._arrays), "must be above low")
 
     @cached_property
-    def _support(self) -> Support:
-        return Reals(*self._arrays)
+    def _support(self) -> Reals:
+        return Reals(*map(np.asarray, self._arrays))
 
     def _logpdf(self, x: Array) -> Array:
-        low, high = self._arrays
-        return np.where(low < high, 0.0, np.nan)
-
-    def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
-        raise InputError("Flat is improper, so it has no draws. Use a proper distribution.")
+        return np.where(np.less(*self._arrays), 0.0, np.nan)
 
     def _sample_free(self, rng: "np.random.Generator", hidden: Shape) -> Array:
         return 2 * rng.standard_normal((*self._batch_shape, *hidden))
+
+    def __repr__(self) -> str:
+        ends = self._arguments.items()
+        shown = [f"{name}={show(end)}" for name, end in ends if not np.isinf(end.raw).all()]
+        return f"Flat({', '.join(shown + [f'size={self._size}'] * bool(self._size))})"

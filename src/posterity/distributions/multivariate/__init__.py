@@ -1,8 +1,8 @@
 """Families whose values are vectors or matrices."""
 
 from posterity.distributions.multivariate.elliptical import MultivariateNormal, MultivariateStudentT
+from posterity.distributions.multivariate.finite import Categorical, Finite
 from posterity.distributions.multivariate.shares import (
-    Categorical,
     Dirichlet,
     DirichletMultinomial,
     Multinomial,
@@ -13,6 +13,7 @@ __all__ = [
     "Categorical",
     "Dirichlet",
     "DirichletMultinomial",
+    "Finite",
     "InverseWishart",
     "Multinomial",
     "MultivariateNormal",

@@ -7,14 +7,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from posterity.core import matrices
-from posterity.core.errors import InputError, InputTypeError
-from posterity.core.lazy import special
+from posterity.core.errors import InputError
 from posterity.core.linked import Array
 from posterity.distributions.base import Distribution, Shape, total
 from posterity.distributions.domains import POSITIVE, REAL, Domain
+from posterity.distributions.multivariate.joint import Joint, build, per_element
 from posterity.distributions.multivariate.spaces import (
     POSITIVE_DEFINITE,
     Vectors,
+    gram,
     identity,
     transposed,
 )
@@ -25,11 +26,15 @@ from posterity.distributions.multivariate.triangular import (
     squared_length,
     times,
 )
+from posterity.distributions.numerics.gamma import log_gamma_ratio
+from posterity.distributions.numerics.variates import gamma_variates
+from posterity.distributions.scalar import Normal, StudentT
+from posterity.distributions.scalar.family import one_of
 
 _CENTRE = Domain(REAL.description, REAL.test, ndim=1)  # a number serves for every element
 
 
-class _Elliptical(Distribution):
+class _Elliptical(Joint):
     """A centre and a matrix, which are the last two arguments."""
 
     _support = Vectors()
@@ -68,6 +73,14 @@ class _Elliptical(Distribution):
         """A matrix that turns independent standard values into ones with this spread."""
         return transposed(self._inverse_factor) if self._by_precision else self._factor
 
+    @property
+    def _scales(self) -> Array:
+        return np.sqrt(squared_length(self._root))
+
+    @property
+    def _full_centre(self) -> Array:
+        return self._centre + np.zeros((*self._event_shape, 1, 1))
+
     @cached_property
     def _log_volume(self) -> Array:
         return log_determinant(self._factor) * (-1 if self._by_precision else 1)
@@ -100,13 +113,17 @@ class MultivariateNormal(_Elliptical):
     def __init__(
         self, mean: Any, *unnamed: Any, cov: Any = None, precision: Any = None, size: Any = None
     ) -> None:
-        if unnamed or (cov is None) == (precision is None):
-            raise InputTypeError(
-                "MultivariateNormal needs exactly one of cov= and precision=, given by name."
-            )
-        matrix = {"cov": cov} if precision is None else {"precision": precision}
+        matrix = one_of(self, unnamed, cov=cov, precision=precision)
         super().__init__(size=size, mean=mean, **matrix)
         self._check_lengths()
+
+    def _elements(self) -> Distribution:
+        return build(Normal, self._centre, self._scales)
+
+    def _scipy(self, stats: Any) -> Any:
+        return stats.multivariate_normal(
+            *self._scipy_parameters(self._full_centre, gram(self._root))
+        )
 
     @property
     def _log_constant(self) -> Array:
@@ -151,15 +168,20 @@ class MultivariateStudentT(_Elliptical):
         super().__init__(size=size, df=df, loc=loc, scale=scale)
         self._check_lengths()
 
+    def _elements(self) -> Distribution:
+        return build(StudentT, per_element(self._arrays[0]), self._centre, self._scales)
+
+    def _scipy(self, stats: Any) -> Any:
+        df, _, scale = self._arrays
+        return stats.multivariate_t(*self._scipy_parameters(self._full_centre, scale, df))
+
     def _logpdf(self, x: Array) -> Array:
         df, (side,) = self._arrays[0], self._event_shape
-        constant = (
-            special.gammaln((df + side) / 2) - special.gammaln(df / 2) - side / 2 * np.log(df * pi)
-        )
+        constant = log_gamma_ratio(df / 2, side / 2) - side / 2 * np.log(df * pi)
         kernel = np.log1p(self._squared_distance(x - self._centre) / df)
         return constant - self._log_volume - (df + side) / 2 * kernel
 
     def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
         half = self._arrays[0] / 2
-        stretch = np.sqrt(half / rng.standard_gamma(half, shape))
-        return self._centre + self._sample_gap(rng, shape) * stretch[..., None, :, :]
+        stretch = np.asarray(np.sqrt(half / gamma_variates(rng, half, shape)))
+        return self._centre + self._sample_gap(rng, shape) * per_element(stretch)

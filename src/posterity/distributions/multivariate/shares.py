@@ -1,14 +1,19 @@
-"""Shares of a whole, and the categories and counts drawn from them."""
+"""Shares of a whole, and the counts drawn from them.
+
+Each is a chain of its scalar counterparts, one category against all the later ones. So it is as
+accurate as they are at huge counts and shapes.
+"""
 
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
-from posterity.core.lazy import special
-from posterity.core.linked import Array
-from posterity.distributions.base import Distribution, Shape
+from posterity.core.errors import InputError
+from posterity.core.linked import Array, from_logit
+from posterity.distributions.base import Distribution, Shape, total
 from posterity.distributions.domains import COUNT
+from posterity.distributions.multivariate.joint import Joint, build, per_element
 from posterity.distributions.multivariate.spaces import (
     POSITIVE_VECTOR,
     SHARES,
@@ -16,60 +21,70 @@ from posterity.distributions.multivariate.spaces import (
     Simplex,
     shares_from_logs,
     sums_from_the_end,
+    sums_of_the_others,
 )
-from posterity.distributions.support import Integers, Support
+from posterity.distributions.numerics.elementary import times
+from posterity.distributions.numerics.gamma import (
+    LARGE,
+    log_beta_binomial,
+    log_binomial,
+    log_gamma,
+)
+from posterity.distributions.numerics.sums import weighted_total
+from posterity.distributions.numerics.variates import binomial_variates, gamma_variates, whole
+from posterity.distributions.scalar import Beta, BetaBinomial, Binomial
+from posterity.distributions.scalar.family import cancels
+from posterity.distributions.support import Support
 
 
-class Dirichlet(Distribution):
-    """Shares that sum to 1, with density proportional to prod(x ** (alpha - 1))."""
+class Dirichlet(Joint):
+    """Shares that sum to 1, with density proportional to prod(x ** (alpha - 1)).
+
+    Summaries, `mode` among them, are those of each share: Beta(alpha[k], sum of the others).
+
+    Examples:
+        >>> po.Dirichlet([2, 3, 5]).mean()
+        array([0.2, 0.3, 0.5])
+    """
 
     domains: ClassVar = {"alpha": POSITIVE_VECTOR}
     _support = Simplex()
 
     def __init__(self, alpha: Any, *, size: Any = None) -> None:
         super().__init__(size=size, alpha=alpha)
+        _require_categories(self)
 
     @property
     def _event_shape(self) -> Shape:
         return self._arrays[0].shape[-3:-2]
 
-    def _logpdf(self, x: Array) -> Array:
+    def _elements(self) -> Distribution:
         (alpha,) = self._arrays
-        terms = np.where(alpha == 1, 0, (alpha - 1) * np.log(x)) - special.gammaln(alpha)
-        return terms.sum(axis=-3) + special.gammaln(alpha.sum(axis=-3))
+        return build(Beta, alpha, sums_of_the_others(alpha))
+
+    def _logpdf(self, x: Array) -> Array:
+        alpha = np.asarray(self._arrays[0])
+        terms = times(alpha - 1, np.log(x)) - log_gamma(alpha)
+        plain = terms.sum(axis=-3) + log_gamma(alpha.sum(axis=-3))
+        if not (alpha > LARGE).any():
+            return plain
+        z = self._support.to_free(x)
+        links = build(Beta, *_against_later(alpha))._logpdf(from_logit(z))
+        later = np.log(x)[..., :-1, :, :] - np.log(from_logit(z))
+        chained = (links - later).sum(axis=-3)
+        return np.where(np.isfinite(z).all(axis=-3), chained, plain)
 
     def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
         return _sample_shares(rng, self._arrays[0], shape)
 
+    def _scipy(self, stats: Any) -> Any:
+        return stats.dirichlet(*self._scipy_parameters(*self._arrays))
 
-class Categorical(Distribution):
-    """One of the categories 0, 1, ..., len(p) - 1, where category k has probability p[k]."""
 
-    domains: ClassVar = {"p": SHARES}
+class _Counted(Joint):
+    """The counts in each category after n trials."""
+
     discrete = True
-
-    def __init__(self, p: Any, *, size: Any = None) -> None:
-        super().__init__(size=size, p=p)
-
-    @cached_property
-    def _support(self) -> Support:
-        return Integers(0, self._arrays[0].shape[-3] - 1)
-
-    def _logpdf(self, x: Array) -> Array:
-        return pick(np.log(self._arrays[0]), x)
-
-    def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
-        return choose(rng, self._arrays[0], shape)
-
-
-class Multinomial(Distribution):
-    """The counts in each category after n trials: n! prod(p ** x / x!)."""
-
-    domains: ClassVar = {"n": COUNT, "p": SHARES}
-    discrete = True
-
-    def __init__(self, n: Any, p: Any, *, size: Any = None) -> None:
-        super().__init__(size=size, n=n, p=p)
 
     @property
     def _event_shape(self) -> Shape:
@@ -79,63 +94,100 @@ class Multinomial(Distribution):
     def _support(self) -> Support:
         return Counts(self._arrays[0])
 
+
+class Multinomial(_Counted):
+    """The counts in each category after n trials: n! prod(p ** x / x!).
+
+    Summaries, `mode` among them, are those of each count: Binomial(n, p[k]).
+    """
+
+    domains: ClassVar = {"n": COUNT, "p": SHARES}
+
+    def __init__(self, n: Any, p: Any, *, size: Any = None) -> None:
+        super().__init__(size=size, n=n, p=p)
+
+    def _elements(self) -> Distribution:
+        n, p = self._arrays
+        return build(Binomial, per_element(n), p)
+
     def _logpdf(self, x: Array) -> Array:
         n, p = self._arrays
-        terms = np.where(x == 0, 0 * p, x * np.log(p)) - special.gammaln(x + 1)
-        return terms.sum(axis=-3) + special.gammaln(n + 1)
+        plain = (times(x, np.log(p)) - log_gamma(x + 1)).sum(axis=-3) + log_gamma(n + 1)
+        if not (n > LARGE).any():
+            return plain
+        chained = log_binomial(*_against_later(x), *_chances(p)).sum(axis=-3)
+        return np.where(np.isfinite(chained) & (n > LARGE), chained, plain)
+
+    def _summed_logpdf(self, x: Array) -> Array:
+        (n, p), shape = self._arrays, self._summed_shape(x)
+        if cancels(n):
+            return super()._summed_logpdf(x)
+        ways = total(log_gamma(n + 1) - log_gamma(x + 1).sum(axis=-3), shape)
+        return ways + weighted_total(x, np.log(p), (*shape, *self._event_shape))
 
     def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
-        return _sample_counts(rng, *self._arrays, shape)
+        return _sample_counts(rng, self._arrays[0], self._arrays[1], shape)
+
+    def _scipy(self, stats: Any) -> Any:
+        n, p = self._scipy_parameters(*self._arrays)
+        return stats.multinomial(int(n), p)
 
 
-class DirichletMultinomial(Multinomial):
-    """Multinomial counts whose probabilities are drawn from Dirichlet(alpha)."""
+class DirichletMultinomial(_Counted):
+    """Multinomial counts whose probabilities are drawn from Dirichlet(alpha).
+
+    Summaries, `mode` among them, are those of each count, which is beta-binomial.
+    """
 
     domains: ClassVar = {"n": COUNT, "alpha": POSITIVE_VECTOR}
 
     def __init__(self, n: Any, alpha: Any, *, size: Any = None) -> None:
-        Distribution.__init__(self, size=size, n=n, alpha=alpha)
+        super().__init__(size=size, n=n, alpha=alpha)
+        _require_categories(self)
+
+    def _elements(self) -> Distribution:
+        n, alpha = self._arrays
+        return build(BetaBinomial, per_element(n), alpha, sums_of_the_others(alpha))
 
     def _logpdf(self, x: Array) -> Array:
         n, alpha = self._arrays
-        g, a = special.gammaln, alpha.sum(axis=-3)
-        return (g(x + alpha) - g(alpha) - g(x + 1)).sum(axis=-3) + g(n + 1) + g(a) - g(n + a)
+        return log_beta_binomial(*_against_later(x), *_against_later(alpha)).sum(axis=-3) + 0 * n
 
     def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
         n, alpha = self._arrays
         return _sample_counts(rng, n, _sample_shares(rng, alpha, shape), shape)
 
-
-def pick(table: Array, index: Array) -> Array:
-    """The entry of each vector in `table` at `index`, which is clipped to fit."""
-    rows = np.clip(np.nan_to_num(index), 0, table.shape[-3] - 1).astype(np.intp)[..., None, :, :]
-    ndim = max(table.ndim, rows.ndim)
-    table, rows = (x[(None,) * (ndim - x.ndim)] for x in (table, rows))
-    return np.where(np.isnan(index), np.nan, np.take_along_axis(table, rows, -3)[..., 0, :, :])
+    def _scipy(self, stats: Any) -> Any:
+        n, alpha = self._scipy_parameters(*self._arrays)
+        return stats.dirichlet_multinomial(alpha, int(n))
 
 
-def choose(rng: "np.random.Generator", shares: Array, shape: Shape) -> Array:
-    """Random categories for a raw `shape`."""
-    edges = np.cumsum(np.asarray(shares), axis=-3)
-    uniform = rng.random(shape) * edges[..., -1, :, :]
-    chosen = np.zeros(shape, np.int64)
-    for edge in np.moveaxis(edges, -3, 0)[:-1]:
-        chosen += uniform >= edge
-    return chosen
+def _require_categories(family: Distribution) -> None:
+    if family._event_shape == (1,):
+        raise InputError(f"{type(family).__name__}'s alpha needs two or more categories.")
+
+
+def _against_later(vector: Array) -> tuple[Array, Array]:
+    """Each element but the last, and the sum of those after it."""
+    return np.asarray(vector)[..., :-1, :, :], sums_from_the_end(vector)[..., 1:, :, :]
+
+
+def _chances(p: Array) -> tuple[Array, Array]:
+    """The chance of each category, and of a later one, given that no earlier one came up."""
+    this, later = _against_later(p)
+    spent = this + later == 0
+    return this / (this + later + spent), (later + spent) / (this + later + spent)
 
 
 def _sample_shares(rng: "np.random.Generator", alpha: Array, shape: Shape) -> Array:
-    full = (*shape[:-2], alpha.shape[-3], *shape[-2:])
-    logs = np.log(rng.standard_gamma(alpha + 1, full)) - rng.standard_exponential(full) / alpha
+    logs = np.log(gamma_variates(rng, alpha, (*shape[:-2], alpha.shape[-3], *shape[-2:])))
     logs -= logs.max(axis=-3, keepdims=True)
     return shares_from_logs(logs - np.log(np.exp(logs).sum(axis=-3, keepdims=True)))
 
 
 def _sample_counts(rng: "np.random.Generator", n: Array, p: Array, shape: Shape) -> Array:
-    invalid = np.isnan(n) | np.isnan(p).any(axis=-3)
-    left, counts = np.broadcast_to(np.nan_to_num(n).astype(np.int64), shape), []
-    for chance in np.moveaxis(np.nan_to_num(np.asarray(p) / sums_from_the_end(p)), -3, 0)[:-1]:
-        counts.append(rng.binomial(left, chance))
+    left, counts = np.broadcast_to(whole(n), shape), []
+    for this, later in zip(*(np.moveaxis(x, -3, 0) for x in _chances(p)), strict=True):
+        counts.append(binomial_variates(rng, left, this, later, shape))
         left = left - counts[-1]
-    drawn = np.stack([*counts, left], axis=-3)
-    return np.where(invalid[..., None, :, :], np.nan, drawn) if invalid.any() else drawn
+    return np.stack([*counts, left], axis=-3)

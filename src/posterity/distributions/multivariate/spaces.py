@@ -108,7 +108,7 @@ class Counts(Support):
 
 
 class PositiveDefinite(Support):
-    """Matrices L D L', with L unit lower triangular. The coordinates are log D and the rest of L."""
+    """Matrices L D L', for L unit lower triangular. Coordinates: log D, then the rest of L."""
 
     def contains(self, x: Array) -> Array:
         return np.asarray(is_positive_definite(x) | np.isnan(x).any(axis=(-4, -3)))
@@ -156,7 +156,7 @@ class _ShareDomain(_VectorDomain):
         shares = super().admit(value, name)
         total = shares.frame.wrap(np.asarray(shares.raw).sum(axis=-3))
         error = np.abs(total.raw - 1)
-        if (error < 1e-14).all():
+        if (error < (1e-9 if shares.frame.tentative else 1e-14)).all():
             return shares
         total = keep_valid(
             error <= _ROUNDING, total, f"The sum of {name}", "must be 1. Divide by the sum"

@@ -1,0 +1,232 @@
+"""Distributions that may have point masses beside a density, such as a spike and a slab.
+
+At a point mass the "density" is its probability. Such a point counts as infinitely dense.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from posterity.core.hidden import expand
+from posterity.core.lazy import special
+from posterity.core.linked import Array, merge
+from posterity.distributions import generic
+from posterity.distributions.base import Distribution, Shape, total
+from posterity.distributions.numerics.elementary import LOG_ROOT_2PI, choose
+from posterity.distributions.numerics.roots import along_first, find_peak, find_root
+from posterity.distributions.support import Integers, Reals
+
+_FARTHEST_SCORE = 36.0  # past this, a normal tail underflows
+
+
+class Combinator(Distribution):
+    """A distribution built on others, from which it may inherit point masses."""
+
+    @property
+    def discrete(self) -> bool:  # type: ignore[override]
+        return all(component.discrete for component in self._components)
+
+    @property
+    def _atoms(self) -> list[Array]:
+        """Where point masses may lie, unless the distribution is discrete throughout."""
+        return []
+
+    @cached_property
+    def _points(self) -> tuple[Array, Array]:
+        """The atoms along a first axis, and their masses, which are 0 for repeats."""
+        x = stacked([np.asarray(atom)[None] for atom in self._atoms], self._raw_shape)
+        x = np.sort(x, axis=0)
+        return x, np.where(
+            np.diff(x, axis=0, prepend=-np.inf) == 0, 0, np.exp(self._log_density(x))
+        )
+
+    def _mode(self) -> Array:
+        if not self._atoms:
+            return super()._mode()
+        x, mass = self._points
+        heaviest = np.take_along_axis(x, mass.argmax(axis=0)[None], 0)[0]
+        return (
+            heaviest
+            if (some := mass.any(axis=0)).all()
+            else choose(some, heaviest, _Slab(self)._mode())
+        )
+
+    def _hpd(self, prob: float) -> tuple[Array, Array]:
+        if not self._atoms:
+            return super()._hpd(prob)
+        spare, x = 1 - prob, self._points[0]
+        margin = 1e-13 * spare  # keeps an end on the near side of a jump
+
+        def ends(below: Array) -> tuple[Array, Array]:
+            return self._quantile(below + margin), self._upper_quantile(spare - below + margin)
+
+        starts = [
+            along_first(np.linspace(0, spare, 33), len(self._raw_shape)),
+            self._cdf(just_below(self, x)),
+            spare - self._sf(x),
+        ]
+        grid = np.sort(stacked(starts, self._raw_shape).clip(0, spare), axis=0)
+        return ends(find_peak(lambda below: np.subtract(*ends(below)), grid, rounds=7))
+
+    def _hpd_set(self, prob: float) -> tuple[Array, Array]:
+        if not self._atoms:
+            return super()._hpd_set(prob)
+        x, mass = self._points
+        order = np.argsort(-mass, axis=0, kind="stable")
+        x, mass = np.take_along_axis(x, order, 0), np.take_along_axis(mass, order, 0)
+        lows = highs = np.where((mass.cumsum(axis=0) - mass < prob) & (mass > 0), x, np.nan)
+        share = (prob - mass.sum(axis=0)) / (1 - mass.sum(axis=0))
+        if (needed := (share > 1e-12) & (share < 1)).any():
+            pieces = generic.densest_set(_Slab(self), np.where(needed, share, 0.5))  # type: ignore[arg-type]
+            starts, stops = (np.where(needed, end, np.nan) for end in pieces)
+            lows = np.where(((x[:, None] >= starts) & (x[:, None] <= stops)).any(1), np.nan, lows)
+            lows, highs = np.concatenate([lows, starts]), np.concatenate([lows, stops])
+        order = np.argsort(lows, axis=0)[: (lows == lows).sum(axis=0).max()]
+        return np.take_along_axis(lows, order, 0), np.take_along_axis(highs, order, 0)
+
+    # No smooth map reaches a single point, so a sampler moves on the normal score instead. Each
+    # point mass is then a stretch of scores.
+
+    @property
+    def _by_score(self) -> bool:
+        if self._event_shape:
+            return False
+        return not isinstance(self._support, Integers) if self.discrete else bool(self._atoms)
+
+    def _from_free(self, z: Array) -> tuple[Array, Array]:
+        if not self._by_score:
+            return super()._from_free(z)
+        tail = special.ndtr(-np.minimum(np.abs(z), _FARTHEST_SCORE))
+        x = either_quantile(self, tail, z > 0)
+        if not self.discrete:
+            x = amend(self, x, np.abs(z) > _FARTHEST_SCORE, _at_far_score, z, x)
+        log_density = np.where(np.isnan(x), np.nan, -0.5 * np.square(z) - LOG_ROOT_2PI)
+        return x, total(log_density, self._batch_shape)
+
+    def _to_free(self, x: Array, rng: "np.random.Generator | None" = None) -> Array:
+        if not self._by_score:
+            return super()._to_free(x, rng)
+        share, mass = 0.5 if rng is None else rng.random(x.shape), log_point_mass(self, x)
+        below = np.logaddexp(self._logcdf(just_below(self, x)), mass + np.log(share))
+        above = np.logaddexp(self._logsf(x), mass + np.log1p(-share))
+        return np.where(below < above, special.ndtri_exp(below), -special.ndtri_exp(above))
+
+    def _sample_free(self, rng: "np.random.Generator", hidden: Shape) -> Array:
+        if not self._by_score:
+            return super()._sample_free(rng, hidden)
+        return rng.standard_normal((*self._batch_shape, *hidden))
+
+
+class _Slab(Distribution):
+    """What is left of a Combinator without its point masses."""
+
+    _components: tuple[Combinator]
+
+    @property
+    def _support(self) -> Reals:
+        return self._components[0]._range
+
+    def _logpdf(self, x: Array) -> Array:
+        (whole,) = self._components
+        beside = np.nextafter(x, np.where(x < self._support.high, np.inf, -np.inf))
+        log = whole._log_density(choose(is_atom(whole, x), beside, x))
+        return log - np.log1p(-whole._points[1].sum(axis=0))
+
+    def _log_tail(self, x: Array, upper: bool) -> Array:
+        (whole,) = self._components
+        tail = whole._sf(x) if upper else whole._cdf(x)
+        for point, mass in zip(*whole._points, strict=True):
+            tail = tail - mass * (point > x if upper else point <= x)
+        return np.log(np.maximum(tail, 0)) - np.log1p(-whole._points[1].sum(axis=0))
+
+    def _landmarks(self) -> Array:
+        return self._components[0]._landmarks()
+
+
+def _at_far_score(distribution: Distribution, z: Array, start: Array) -> Array:
+    support, target = distribution._range, special.log_ndtr(-np.abs(z))
+
+    def equation(x: Array) -> tuple[Array, Array]:
+        log = np.where(z > 0, distribution._logsf(x), distribution._logcdf(x))
+        return np.sign(z) * (target - log), np.exp(distribution._log_density(x) - log)
+
+    low, high = np.where(z > 0, start, support.low), np.where(z > 0, support.high, start)
+    return find_root(equation, low, high, start)
+
+
+def atoms_of(distribution: Distribution) -> list[Array]:
+    """Where a distribution may have point masses, if it stands beside a density."""
+    if isinstance(distribution, Combinator) and not distribution.discrete:
+        return distribution._atoms
+    return list(distribution._values(0.0)) if distribution.discrete else []
+
+
+def is_atom(distribution: Distribution, x: Array) -> Array:
+    found = np.zeros((1, 1), dtype=bool)
+    for atom in atoms_of(distribution):
+        found = found | (x <= atom) & (x >= atom)  # unlike ==, these see past rounding to 0 or 1
+    return found
+
+
+def log_point_mass(distribution: Distribution, x: Array) -> Array:
+    """log P(X = x)."""
+    if distribution.discrete:
+        return distribution._log_density(x)
+    if not (at_atom := is_atom(distribution, x)).any():
+        return np.full((1, 1), -np.inf)
+    return np.where(at_atom, distribution._log_density(x), -np.inf)
+
+
+def just_below(distribution: Distribution, x: Array) -> Array:
+    """The point at which the cdf is P(X < x)."""
+    if isinstance(distribution._support, Integers):
+        return np.ceil(x) - 1
+    if distribution.discrete:
+        return np.nextafter(x, -np.inf)
+    at_atom = is_atom(distribution, x)
+    return choose(at_atom, np.nextafter(x, -np.inf), x) if at_atom.any() else x
+
+
+def either_quantile(distribution: Distribution, tail: Array, upper: Array) -> Array:
+    """The point that cuts off `tail`: from the top where `upper` holds, else from the bottom."""
+    x = amend(
+        distribution, np.full(tail.shape, np.nan), upper, lambda d, p: d._upper_quantile(p), tail
+    )
+    return amend(distribution, x, ~upper, lambda d, p: d._quantile(p), tail)
+
+
+def amend(
+    distribution: Distribution,
+    values: Array,
+    mask: Array,
+    compute: Callable[..., Array],
+    *raws: Array,
+) -> Array:
+    """`values`, but `compute(distribution, *raws)` where `mask` holds: if possible, only there."""
+    if not mask.any():
+        return values
+    shapes = (raw.shape for raw in (values, mask, *raws))
+    shape = np.broadcast_shapes(distribution._raw_shape, *shapes)
+    mask, inputs = np.broadcast_to(mask, shape), [expand(raw, shape) for raw in raws]
+    if mask.all():
+        return expand(compute(distribution, *inputs), shape)
+    if (selected := distribution._select(mask)) is None:
+        return choose(mask, compute(distribution, *inputs), values)
+
+    def filled(arrays: list[Array]) -> Array:
+        result = np.array(np.broadcast_to(arrays[0], shape), dtype=np.result_type(*arrays))
+        result[mask] = arrays[1].ravel()
+        return result
+
+    return merge([values, compute(selected, *(raw[mask][None] for raw in inputs))], filled)
+
+
+def stacked(columns: list[Array], shape: Shape) -> Array:
+    """Arrays joined along their first axis, with the others broadcast to a raw `shape`."""
+
+    def full(column: Array) -> Array:
+        padded = column[(slice(None), *[None] * (len(shape) + 1 - column.ndim))]
+        return np.broadcast_to(padded, (len(column), *shape))
+
+    return merge(columns, lambda arrays: np.concatenate([full(array) for array in arrays]))

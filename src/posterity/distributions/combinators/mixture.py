@@ -1,0 +1,255 @@
+"""A random choice between distributions."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, reduce
+from typing import Any, ClassVar
+
+import numpy as np
+
+from posterity.core.batch import BATCH
+from posterity.core.errors import InputError, InputTypeError
+from posterity.core.hidden import broadcast_shapes, join
+from posterity.core.inputs import lift
+from posterity.core.linked import Array, merge
+from posterity.distributions import generic
+from posterity.distributions.base import Distribution, Shape, as_distribution
+from posterity.distributions.combinators.atoms import (
+    Combinator,
+    amend,
+    atoms_of,
+    is_atom,
+    log_point_mass,
+    stacked,
+)
+from posterity.distributions.combinators.fixed import Fixed
+from posterity.distributions.combinators.ranges import span
+from posterity.distributions.domains import is_whole
+from posterity.distributions.multivariate.finite import random_positions
+from posterity.distributions.multivariate.joint import Joint, marginal_of, per_element
+from posterity.distributions.multivariate.spaces import SHARES
+from posterity.distributions.numerics.elementary import choose, log1mexp, log_sum_exp
+from posterity.distributions.structure import show
+from posterity.distributions.support import Integers, Support
+
+
+class Mixture(Combinator):
+    """A value from one of `components`, which is chosen with the probabilities `weights`.
+
+    A `Fixed` component is a spike: beside continuous ones, `pdf` at its value is its probability.
+    Each element of an array makes its own choice.
+
+    Args:
+        components: A list of distributions.
+        weights: Probabilities that sum to 1; equal by default. A list has an entry for each
+            component, which may be an array. An array has the components along its last axis.
+        size: The number, or shape, of independent copies.
+
+    Examples:
+        >>> po.Mixture([po.Fixed(0.5), po.Beta(1, 1)], [0.8, 0.2]).cdf(0.5)
+        0.9
+    """
+
+    domains: ClassVar = {"weights": SHARES}
+
+    def __init__(self, components: Sequence[Any], weights: Any = None, *, size: Any = None) -> None:
+        parts = _as_components(components)
+        if weights is None:
+            weights = np.full(len(parts), 1 / len(parts))
+        elif isinstance(weights, list | tuple) and weights:
+            weights = _along_last_axis(weights)
+        if parts[0]._event_shape:
+            self.__class__ = _JointMixture
+        super().__init__(*parts, size=size, weights=weights)
+        if (count := self._arrays[0].shape[-3]) != len(parts):
+            raise InputError(
+                f"Mixture has {len(parts)} components but {count} weights. Give one for each."
+            )
+
+    @property
+    def _event_shape(self) -> Shape:
+        return self._components[0]._event_shape
+
+    @cached_property
+    def _support(self) -> Support:
+        supports = [component._range for component in self._components]
+        low = reduce(np.fmin, (np.asarray(support.low) for support in supports))
+        high = reduce(np.fmax, (np.asarray(support.high) for support in supports))
+        others = [d for d in self._components if not isinstance(d._support, Integers)]
+        whole = len(others) < len(supports) and self.discrete
+        whole = whole and all(is_whole(np.nan_to_num(d._values(0.0))).all() for d in others)
+        return span(low, high, supports, whole=whole)
+
+    @cached_property
+    def _atoms(self) -> list[Array]:
+        return [] if self.discrete else [x for d in self._components for x in atoms_of(d)]
+
+    @cached_property
+    def _log_weights(self) -> Array:
+        """Along a first axis."""
+        return np.moveaxis(np.log(self._arrays[0]), -3, 0)
+
+    def _log_average(self, hook: Callable[[Distribution], Array]) -> Array:
+        terms = [
+            np.where(log == -np.inf, log, log + hook(component))
+            if np.isinf(log).any()
+            else log + hook(component)
+            for log, component in zip(self._log_weights, self._components, strict=True)
+        ]
+        if len(terms) != 2:
+            return log_sum_exp(np.stack(np.broadcast_arrays(*terms)))
+        top = np.maximum(*terms)  # np.logaddexp is five times slower
+        gap = np.fmin(np.minimum(*terms) - top, 0)
+        return top + np.log1p(np.exp(gap, out=gap), out=gap)
+
+    def _average(self, hook: Callable[[Distribution], Array]) -> Array:
+        pairs = zip(self._log_weights, self._components, strict=True)
+        terms = [(log, hook(component)) for log, component in pairs]
+        # A weight that has underflowed still makes an infinite moment infinite.
+        return sum(
+            np.where(log == -np.inf, 0, np.where(np.isinf(x), x, np.exp(log) * x))
+            for log, x in terms
+        )  # type: ignore[return-value]
+
+    def _logpdf(self, x: Array) -> Array:
+        density = self._log_average(lambda d: d._log_density(x))
+        if not self._atoms or not (at_atom := is_atom(self, x)).any():
+            return density
+        return np.where(at_atom, self._log_average(lambda d: log_point_mass(d, x)), density)
+
+    def _log_tail(self, x: Array, upper: bool) -> Array:
+        def tail(upper: bool) -> Array:
+            return self._log_average(lambda d: d._logsf(x) if upper else d._logcdf(x))
+
+        log = tail(upper)
+        return (
+            np.where(near, log1mexp(tail(not upper)), log) if (near := log > -1e-3).any() else log
+        )
+
+    def _inverse_tail(self, p: Array, upper: bool) -> Array:
+        spikes = [type(component) is Fixed for component in self._components]
+        if spikes.count(False) != 1 or self.discrete:
+            return generic.inverse_tail(self, p, upper)
+        # Beside spikes alone, the slab's own quantile serves.
+        position = spikes.index(False)
+        slab, weight = self._components[position], np.exp(self._log_weights[position])
+        if atoms_of(slab):
+            return generic.inverse_tail(self, p, upper)
+        x, left = np.full(np.broadcast_shapes(p.shape, self._raw_shape), np.nan), p
+        for point, mass in zip(*self._points, strict=True) if self._atoms else ():
+            before = weight * (slab._sf(point) if upper else slab._cdf(point))
+            for other, its_mass in zip(*self._points, strict=True):
+                before = before + its_mass * (other > point if upper else other < point)
+            past = p >= before + mass if upper else p > before + mass
+            reached = p >= before if upper else p > before
+            x, left = np.where(reached & ~past, point, x), left - mass * past
+        share = np.clip(left / weight, 0, 1)
+        return amend(
+            slab,
+            x,
+            np.isnan(x),
+            lambda d, p: d._upper_quantile(p) if upper else d._quantile(p),
+            share,
+        )
+
+    def _rough_quantile(self, p: Array, upper: bool) -> Array:
+        level = np.clip(p, 1e-300, 1 - 1e-16)
+        return self._average(
+            lambda d: np.asarray(d._upper_quantile(level) if upper else d._quantile(level))
+        )
+
+    def _mean(self) -> Array:
+        return self._average(lambda d: np.asarray(d._mean()))
+
+    def _var(self) -> Array:
+        mean = self._mean()
+        var = self._average(lambda d: d._var() + np.square(np.asarray(d._mean()) - mean))
+        return np.where(np.isinf(mean), np.inf, var)
+
+    def _landmarks(self) -> Array:
+        return stacked([component._landmarks() for component in self._components], self._raw_shape)
+
+    def _values(self, tail: float) -> Array:
+        values = stacked([d._values(tail) for d in self._components], self._raw_shape)
+        return np.sort(np.asarray(values), axis=0)
+
+    def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
+        weights = np.moveaxis(np.asarray(self._arrays[0]), -3, -1)
+        chosen = random_positions(rng, weights, shape)
+        values = np.zeros(shape, np.int64)
+        for position, component in enumerate(self._components):
+            values = self._fill(values, chosen == position, component, rng)
+        if (invalid := np.isnan(weights).any(axis=-1)).any():
+            return choose(per_element(invalid, len(self._event_shape)), np.nan, values)
+        return values if self._event_shape else self._as_values(values)
+
+    def _fill(
+        self, values: Array, mask: Array, component: Distribution, rng: "np.random.Generator"
+    ) -> Array:
+        return amend(component, values, mask, lambda d, like: d._sample(rng, like.shape), mask)
+
+    def __repr__(self) -> str:
+        size = f", size={self._size}" if self._size else ""
+        return f"Mixture({list(self._components)}, {show(self._arguments['weights'])}{size})"
+
+
+class _JointMixture(Joint, Mixture):
+    """A mixture of distributions of vectors or matrices, each chosen whole."""
+
+    @property
+    def _support(self) -> Support:  # type: ignore[override]
+        return self._components[0]._support
+
+    @property
+    def _atoms(self) -> list[Array]:  # type: ignore[override]
+        return []
+
+    def _elements(self) -> Distribution:
+        padding = (..., *[None] * len(self._event_shape), *[slice(None)] * 3)
+        weights = BATCH.wrap(self._arrays[0][padding])
+        return Mixture([marginal_of(component) for component in self._components], weights)
+
+    def _fill(
+        self, values: Array, mask: Array, component: Distribution, rng: "np.random.Generator"
+    ) -> Array:
+        ndim = len(self._event_shape)
+        earlier = per_element(values, ndim) if values.ndim == mask.ndim else values
+        return choose(per_element(mask, ndim), component._sample(rng, mask.shape), earlier)
+
+
+def _as_components(components: Any) -> list[Distribution]:
+    if not isinstance(components, list | tuple) or not components:
+        raise InputTypeError(
+            "Mixture's components must be a list of distributions, such as "
+            f"[po.Fixed(0.5), po.Beta(1, 1)], not {components!r:.80}."
+        )
+    parts = [as_distribution(d, f"Mixture's components[{i}]") for i, d in enumerate(components)]
+    for position, part in enumerate(parts):
+        name = f"Mixture's components[{position}]"
+        if not part.proper:
+            raise InputError(
+                f"{name} is improper, so its weight would mean nothing. Use a proper one."
+            )
+        if part._event_shape != parts[0]._event_shape or (
+            part._event_shape and type(part._support) is not type(parts[0]._support)
+        ):
+            raise InputError(
+                f"{name} has values of another shape or kind than the first. Use alike ones."
+            )
+        if (
+            part.discrete
+            and not all(d.discrete for d in parts)
+            and np.isinf(part._range.high).any()
+        ):
+            raise InputError(
+                f"{name} has endless whole values, which cannot stand beside a continuous "
+                "component. Use Fixed for each spike."
+            )
+    return parts
+
+
+def _along_last_axis(weights: Sequence[Any]) -> Any:
+    entries = [lift(entry, f"Mixture's weights[{i}]") for i, entry in enumerate(weights)]
+    broadcast_shapes({f"weights[{i}]": entry.shape for i, entry in enumerate(entries)})
+    raws = [entry.raw for entry in entries]
+    frame = join(entry.frame for entry in entries)
+    return frame.wrap(merge(raws, lambda arrays: np.stack(np.broadcast_arrays(*arrays), axis=-3)))

@@ -1,0 +1,257 @@
+"""A distribution averaged over draws of its parameters: a predictive with no closed form."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from math import prod
+from typing import Any, ClassVar
+
+import numpy as np
+
+from posterity.core.batch import BATCH
+from posterity.core.hidden import Frame
+from posterity.core.limits import blocks
+from posterity.core.linked import Array, rearrange
+from posterity.core.streams import digest
+from posterity.distributions.base import Distribution, Shape
+from posterity.distributions.combinators.atoms import Combinator, atoms_of, stacked
+from posterity.distributions.domains import COUNT
+from posterity.distributions.generic.moments import subdivide
+from posterity.distributions.multivariate.finite import random_positions
+from posterity.distributions.multivariate.joint import Joint, marginal_of, per_element
+from posterity.distributions.numerics.elementary import log1mexp, log_sum_exp
+from posterity.distributions.numerics.roots import along_first
+from posterity.distributions.support import Integers, Reals, Support
+from posterity.summaries.intervals import pick
+
+
+@dataclass(frozen=True, eq=False)
+class _Pool:
+    """A distribution with draws along its samples axis, and their weights, `(sets or 1, draws)`."""
+
+    given: Distribution
+    weights: Array
+
+    @cached_property
+    def __name__(self) -> str:
+        return digest(self.given._fingerprint(), self.weights).hex()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Pool) and self.__name__ == other.__name__
+
+    def take(self, sets: Any = slice(None), draws: Any = slice(None)) -> "_Pool":
+        def cut(raw: Array) -> Array:
+            raw = raw[..., draws] if raw.shape[-1] > 1 else raw
+            return raw[..., sets, :] if raw.shape[-2] > 1 else raw
+
+        return _Pool(self.given._map(lambda leaf: BATCH.wrap(cut(leaf.raw))), cut(self.weights))
+
+    def in_blocks(self, cost: int) -> Iterator["_Pool"]:
+        return (self.take(draws=part) for part in blocks(self.weights.shape[-1], cost))
+
+
+class MixtureOverDraws(Combinator):
+    """New data from `given`, averaged over the draws of its parameters.
+
+    `logpdf` is the joint density of a whole data set, and `sample` makes each data set from one
+    draw. Every other method describes each element alone.
+
+    Args:
+        given: A distribution whose parameters are Draws.
+        shape: The shape of the data: any repeats, and then `given.shape`.
+        weights: The weight of each draw, shaped `(data sets or 1, draws)`. Equal by default.
+        joint: If False, the elements are independent, and each is such an average.
+    """
+
+    # The draws are not hidden axes of this distribution, so they are kept as an option. The one
+    # argument says which of their data sets are meant, and so follows `_map`.
+    domains: ClassVar = {"data_set": COUNT}
+
+    def __init__(
+        self, given: Distribution, shape: Shape, *, weights: Any = None, joint: bool = True
+    ) -> None:
+        sets, count = given._raw_shape[-2:]
+        weights = np.ones((1, count)) if weights is None else np.atleast_2d(weights)
+        frame = BATCH if given._frame.tentative else Frame(given._frame.sets)
+        positions = frame.wrap(np.arange(float(max(sets, len(weights))))[:, None])
+        if joint and shape:
+            self.__class__ = _JointOverDraws
+        else:
+            given = marginal_of(given)
+        pool = _Pool(given, weights / weights.sum(axis=-1, keepdims=True))
+        size = () if joint else tuple(shape)
+        super().__init__(size=size, options=(pool, tuple(shape)), data_set=positions)
+
+    @cached_property
+    def _pool(self) -> _Pool:
+        pool, positions = self._options[0], self._arrays[0][:, 0].astype(np.intp)
+        everything = np.arange(max(pool.given._raw_shape[-2], len(pool.weights)))
+        return pool if np.array_equal(positions, everything) else pool.take(positions)
+
+    @cached_property
+    def _few(self) -> _Pool:
+        """Some draws that stand for all of them."""
+        edges = self._pool.weights.mean(axis=0).cumsum()
+        return self._pool.take(draws=np.searchsorted(edges, np.arange(0.5, 16) / 16))
+
+    @property
+    def discrete(self) -> bool:  # type: ignore[override]
+        return self._options[0].given.discrete
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """There are no parameters apart from the draws."""
+        return {}
+
+    @cached_property
+    def _support(self) -> Support:
+        inner = self._pool.given._range
+        low, high = np.atleast_2d(inner.low, inner.high)
+        kind = Integers if isinstance(inner, Integers) else Reals
+        return kind(low.min(axis=-1, keepdims=True) * 1.0, high.max(axis=-1, keepdims=True) * 1.0)
+
+    @cached_property
+    def _atoms(self) -> list[Array]:
+        atoms = [] if self.discrete else atoms_of(self._pool.given)
+        return [x[..., :1] for x in atoms if (x == x[..., :1]).all()]
+
+    @cached_property
+    def _unimodal(self) -> bool:  # type: ignore[override]
+        """Judged on a grid, since the search that allows for several peaks is slow."""
+        if self.discrete or self._atoms:
+            return False
+        levels = along_first([1e-4, 0.05, 0.5, 0.95, 1 - 1e-4], len(self._raw_shape))
+        steps = np.diff(
+            self._log_density(subdivide(np.asarray(self._quantile(levels)), 12)), axis=0
+        )
+        return not (np.logical_or.accumulate(steps < -1e-9) & (steps > 1e-9)).any()
+
+    def _log_average(self, hook: Callable[[Distribution, Array], Array], x: Array) -> Array:
+        """The log of the average of exp(hook). Any samples axis of x moves to the front."""
+        if x.shape[-1] > 1:
+            padded = x[(None,) * (len(self.shape) + 2 - x.ndim)]
+            moved = rearrange(padded, lambda array: np.moveaxis(array, -1, 0)[..., None])
+            return np.moveaxis(self._log_average(hook, moved)[..., 0], 0, -1)
+
+        def block(pool: _Pool) -> Array:
+            logs = np.where(pool.weights > 0, np.log(pool.weights) + hook(pool.given, x), -np.inf)
+            return log_sum_exp(np.moveaxis(logs, -1, 0))[..., None]
+
+        cost = prod(np.broadcast_shapes(x.shape, (*self.shape, *self._raw_shape[-2:])))
+        return reduce(np.logaddexp, map(block, self._pool.in_blocks(cost)))
+
+    def _average(self, hook: Callable[[Distribution], Array]) -> Array:
+        def block(pool: _Pool) -> Array:
+            terms = np.where(pool.weights > 0, pool.weights * np.asarray(hook(pool.given)), 0)
+            return terms.sum(axis=-1, keepdims=True)
+
+        return reduce(np.add, map(block, self._pool.in_blocks(prod(self._raw_shape))))
+
+    def _logpdf(self, x: Array) -> Array:
+        return self._log_average(lambda d, x: d._log_density(x), x)
+
+    def _log_tail(self, x: Array, upper: bool) -> Array:
+        def tail(upper: bool) -> Array:
+            return self._log_average(lambda d, x: d._logsf(x) if upper else d._logcdf(x), x)
+
+        log = tail(upper)
+        return (
+            np.where(near, log1mexp(tail(not upper)), log) if (near := log > -1e-6).any() else log
+        )
+
+    def _rough_quantile(self, p: Array, upper: bool) -> Array:
+        if p.shape[-1] > 1:
+            p = np.full((1, 1), 0.5)
+        given, level = self._few.given, np.clip(p, 1e-300, 1 - 1e-16)
+        found = np.asarray(given._upper_quantile(level) if upper else given._quantile(level))
+        return np.median(found, axis=-1, keepdims=True)
+
+    def _mean(self) -> Array:
+        return self._average(lambda d: d._mean())
+
+    def _var(self) -> Array:
+        mean = self._mean()
+        var = self._average(lambda d: d._var() + np.square(np.asarray(d._mean()) - mean))
+        return np.where(np.isinf(mean), np.inf, var)
+
+    def _values(self, tail: float) -> Array:
+        if isinstance(self._support, Integers):
+            return super()._values(tail)
+        values = np.moveaxis(np.asarray(self._pool.given._values(tail)), -1, 0)[..., None]
+        return np.sort(stacked(list(values), self._raw_shape), axis=0)
+
+    def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
+        pool, ndim = self._pool, len(self._pool.given._event_shape)
+        chosen = random_positions(rng, pool.weights[:, None], shape)
+        given = _at_draws(pool.given, per_element(chosen, len(self._event_shape) - ndim))
+        inner = self._event_shape[: len(self._event_shape) - ndim]
+        return given._sample(rng, (*shape[:-2], *inner, *shape[-2:]))
+
+    def __repr__(self) -> str:
+        family, count = type(self._pool.given).__name__, self._pool.weights.shape[-1]
+        sets = f" for each of {self._frame.n_sets:,} data sets" if self._frame.sets else ""
+        return f"<{family} of shape {self.shape}{sets}, averaged over {count:,} draws>"
+
+
+class _JointOverDraws(Joint, MixtureOverDraws):
+    """The elements share one draw."""
+
+    @property
+    def _event_shape(self) -> Shape:
+        return self._options[1]
+
+    @property
+    def _support(self) -> Support:  # type: ignore[override]
+        return _Arrays(self._marginal._support, len(self._event_shape))
+
+    def _elements(self) -> Distribution:
+        given = self._pool.given._map(lambda leaf: BATCH.wrap(leaf.raw))
+        return MixtureOverDraws(given, self.shape, weights=self._pool.weights, joint=False)
+
+    def _logpdf(self, x: Array) -> Array:
+        def joint(given: Distribution, x: Array) -> Array:
+            if x.ndim == len(self._event_shape) + 2:
+                return given._total_log_density(x)
+            logs, shape = given._log_density(x), given._summed_shape(x)
+            axes = range(x.ndim - 2 - len(self._event_shape), len(shape))
+            return np.broadcast_to(logs, (*shape, *logs.shape[-2:])).sum(axis=tuple(axes))
+
+        return self._log_average(joint, x)
+
+
+@dataclass(frozen=True, eq=False)
+class _Arrays(Support):
+    """Arrays with `ndim` axes, whose elements each lie in a set."""
+
+    elements: Support
+    ndim: int
+
+    def _axes(self) -> tuple[int, ...]:
+        return tuple(range(-2 - self.ndim, -2))
+
+    def contains(self, x: Array) -> Array:
+        return np.asarray(self.elements.contains(x).all(axis=self._axes()))
+
+    def describe(self, where: tuple[int, ...]) -> str:
+        return "an array that the model could make"
+
+    def from_free(self, z: Array) -> tuple[Array, Any]:
+        x, log_jacobian = self.elements.from_free(z)
+        return x, np.broadcast_to(log_jacobian, x.shape).sum(axis=self._axes())
+
+    def to_free(self, x: Array, rng: "np.random.Generator | None" = None) -> Array:
+        return self.elements.to_free(x, rng)
+
+
+def _at_draws(given: Distribution, chosen: Array) -> Distribution:
+    """`given` at the draws in a raw array of positions, which may differ between its elements."""
+    arguments = {}
+    for name, leaf in given._arguments.items():
+        positions = per_element(chosen, given.domains[name].ndim)
+        varies = leaf.raw.shape[-1] > 1
+        raw = rearrange(leaf.raw, lambda x, at=positions: pick(x, at)) if varies else leaf.raw  # type: ignore[misc]
+        arguments[name] = BATCH.wrap(raw)
+    picked = object.__new__(type(given))
+    components = tuple(_at_draws(component, chosen) for component in given._components)
+    picked._assemble(arguments, components, given._options, ())
+    return picked

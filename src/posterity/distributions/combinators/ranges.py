@@ -1,0 +1,48 @@
+"""The support of a distribution that is built on others."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from posterity.core.linked import Array
+from posterity.distributions.base import Distribution
+from posterity.distributions.domains import keep_valid
+from posterity.distributions.support import Integers, Reals, Support
+
+
+@dataclass(frozen=True, eq=False)
+class _Span(Reals):
+    """A range in which data must also be possible under one of `members`."""
+
+    members: tuple[Support, ...] = ()
+
+    def admits(self, x: Array) -> Array:
+        return super().admits(x) & reduce(np.logical_or, (m.admits(x) for m in self.members))
+
+    def describe(self, where: tuple[int, ...]) -> str:
+        if (members := " or ".join(m.describe(where) for m in self.members)) == (
+            ours := super().describe(where)
+        ):
+            return ours
+        return f"{ours}, and {members}"
+
+
+class _WholeSpan(_Span, Integers):
+    pass
+
+
+def span(low: Any, high: Any, members: Iterable[Support], *, whole: bool) -> Reals:
+    if whole:
+        return _WholeSpan(np.ceil(low), np.floor(high), members=tuple(members))
+    return _Span(np.asarray(low, float), np.asarray(high, float), members=tuple(members))
+
+
+def restrict(distribution: Distribution, name: str, ok: Array, complaint: str) -> None:
+    """Check a rule that ties the argument `name` to the rest of a new distribution."""
+    if not ok.all():
+        value = distribution._frame.wrap(distribution._arguments[name].raw)
+        label = f"{type(distribution).__name__}'s {name}"
+        distribution._arguments[name] = keep_valid(ok, value, label, complaint)

@@ -1,0 +1,186 @@
+"""Distributions on a list of values, whose probabilities are a vector."""
+
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from posterity.core.errors import InputError
+from posterity.core.linked import Array
+from posterity.distributions.base import Distribution, Shape, total
+from posterity.distributions.domains import is_whole, keep_valid
+from posterity.distributions.multivariate.spaces import REAL_VECTOR, SHARES
+from posterity.distributions.numerics.elementary import log1mexp
+from posterity.distributions.numerics.sums import weighted_total
+from posterity.distributions.support import Integers, Reals
+from posterity.summaries.intervals import count_up_to, pick
+
+
+class _Listed(Distribution):
+    """Its tables run along a last axis, behind the hidden ones."""
+
+    discrete = True
+
+    @property
+    def _listing(self) -> tuple[Array, Array]:
+        """The values in ascending order, and their log probabilities."""
+        raise NotImplementedError
+
+    @cached_property
+    def _tails(self) -> tuple[Array, Array]:
+        """The log mass of the first k values, and of the rest, for k from 0."""
+        logs = self._listing[1]
+        none = np.full((*logs.shape[:-1], 1), -np.inf)
+        below = np.logaddexp.accumulate(np.concatenate([none, logs], -1), -1)
+        above = np.logaddexp.accumulate(np.concatenate([none, logs[..., ::-1]], -1), -1)[..., ::-1]
+        return (
+            np.where(below < above, below, log1mexp(above)),
+            np.where(below < above, log1mexp(below), above),
+        )
+
+    def _rank(self, x: Array) -> Array:
+        """How many values lie at or below `x`."""
+        return count_up_to(self._listing[0], np.asarray(x)[..., None])
+
+    def _logpdf(self, x: Array) -> Array:
+        value, log = (pick(t, np.maximum(self._rank(x) - 1, 0))[..., 0] for t in self._listing)
+        return np.where(value == x, log, -np.inf + 0 * np.exp(log + value * 0))
+
+    def _log_tail(self, x: Array, upper: bool) -> Array:
+        return pick(self._tails[upper], self._rank(x))[..., 0]
+
+    def _inverse_tail(self, p: Array, upper: bool) -> Array:
+        # Rounding must not push quantile(cdf(k)) on to the next value.
+        target = np.log(np.asarray(p))[..., None] + (1e-14 if upper else -1e-14)
+        sign, values = -1 if upper else 1, self._listing[0]
+        rank = count_up_to(sign * self._tails[upper][..., 1:], sign * target)
+        found = pick(values, np.minimum(rank, values.shape[-1] - 1))[..., 0]
+        return found + 0 * self._tails[0][..., -1]
+
+    def _mean(self) -> Array:
+        values, logs = self._listing
+        return (values * np.exp(logs)).sum(axis=-1)
+
+    def _var(self) -> Array:
+        values, logs = self._listing
+        return (np.square(values - self._mean()[..., None]) * np.exp(logs)).sum(axis=-1)
+
+    def _mode(self) -> Array:
+        values, logs = self._listing
+        return pick(values, logs.argmax(axis=-1, keepdims=True))[..., 0]
+
+    def _values(self, tail: float) -> Array:
+        values = self._listing[0]
+        return np.moveaxis(np.broadcast_to(values, (*self._raw_shape, values.shape[-1])), -1, 0)
+
+    def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
+        values, logs = self._listing
+        found = pick(values, random_positions(rng, np.exp(logs), shape)[..., None])[..., 0]
+        return self._as_values(found + 0 * np.exp(logs[..., 0]))
+
+    def _scipy(self, stats: Any) -> Any:
+        if self.shape or self._frame.sets:
+            raise InputError(f"SciPy holds one {type(self).__name__} at a time. Pick one.")
+        values, logs = (table.ravel() for table in self._listing)
+        return stats.rv_discrete(values=(values, np.exp(logs)))()
+
+
+class Categorical(_Listed):
+    """One of the categories 0, 1, ..., len(p) - 1, where category k has probability p[k].
+
+    Examples:
+        >>> po.Categorical([0.2, 0.5, 0.3]).cdf(1)
+        0.7
+    """
+
+    domains: ClassVar = {"p": SHARES}
+
+    def __init__(self, p: Any, *, size: Any = None) -> None:
+        super().__init__(size=size, p=p)
+
+    @cached_property
+    def _support(self) -> Reals:
+        return Integers(0, self._arrays[0].shape[-3] - 1)
+
+    @cached_property
+    def _listing(self) -> tuple[Array, Array]:
+        logs = np.moveaxis(np.log(self._arrays[0]), -3, -1)
+        return np.arange(float(logs.shape[-1]))[None, None], logs
+
+    def _rank(self, x: Array) -> Array:
+        rank = np.clip(np.nan_to_num(np.asarray(x)) + 1, 0, self._support.high + 1)
+        return rank.astype(np.intp)[..., None]
+
+    def _summed_logpdf(self, x: Array) -> Array:
+        (p,), shape = self._arrays, self._summed_shape(x)
+        if p.ndim > 3 or x.shape[-1] > 1 or x.shape[:-2] != shape:
+            return super()._summed_logpdf(x)
+        (length, _, _), sets = p.shape, x.shape[-2]
+        cells = (self._rank(x)[..., 0, 0] - 1) * sets + np.arange(sets)
+        counts = np.bincount(cells.ravel(), minlength=length * sets).reshape(length, sets, 1)
+        return weighted_total(1.0 * counts, np.log(p), (length,))
+
+
+class Finite(_Listed):
+    """One of the distinct `values`, where values[k] has probability p[k]. They default to equal.
+
+    Examples:
+        >>> po.Finite([0.25, 0.5, 0.75], [0.2, 0.6, 0.2]).mean()
+        0.5
+    """
+
+    domains: ClassVar = {"values": REAL_VECTOR, "p": SHARES}
+
+    def __init__(self, values: Any, p: Any = None, *, size: Any = None) -> None:
+        length = REAL_VECTOR.admit(values, "Finite's values").shape[-1]
+        super().__init__(
+            size=size, values=values, p=np.full(length, 1 / length) if p is None else p
+        )
+        values, p = self._arguments.values()
+        if p.shape[-1] != length:
+            raise InputError(f"Finite has {length} values, but p has {p.shape[-1]} entries.")
+        ordered = np.sort(np.asarray(values.raw), axis=-3)
+        if (repeated := np.diff(ordered, axis=-3, prepend=-np.inf) == 0).any():
+            complaint = "is a repeat. List each value once, with its total probability"
+            ordered = values.frame.wrap(ordered)
+            kept = keep_valid(~repeated, ordered, "Finite's sorted values", complaint)
+            self._arguments["p"] = p + 0 * np.sum(kept, axis=-1, keepdims=True)
+
+    @cached_property
+    def _support(self) -> Reals:
+        values = np.asarray(self._arrays[0])
+        kind = Integers if values.shape[-1] == 1 and is_whole(values).all() else Reals
+        return kind(values.min(axis=-3), values.max(axis=-3))
+
+    @cached_property
+    def _listing(self) -> tuple[Array, Array]:
+        values, p = self._arrays
+        values, logs = np.moveaxis(np.asarray(values), -3, -1), np.moveaxis(np.log(p), -3, -1)
+        order = values.argsort(axis=-1)
+        return pick(values, order), pick(logs, order)
+
+    @property
+    def _positions(self) -> Integers:
+        """A sampler moves along the list, since there may be wide gaps between the values."""
+        return Integers(0, self._arrays[0].shape[-3] - 1)
+
+    def _from_free(self, z: Array) -> tuple[Array, Array]:
+        position, log_jacobian = self._positions.from_free(z)
+        position = np.nan_to_num(position).astype(np.intp)[..., None]
+        values, logs = (pick(table, position)[..., 0] for table in self._listing)
+        return values, total(logs + log_jacobian, self._batch_shape)
+
+    def _to_free(self, x: Array, rng: "np.random.Generator | None" = None) -> Array:
+        return self._positions.to_free(self._rank(x)[..., 0] - 1.0, rng)
+
+
+def random_positions(rng: "np.random.Generator", weights: Array, shape: Shape) -> Array:
+    """Positions along the last axis of `weights`, whose other axes broadcast to `shape`."""
+    edges = np.cumsum(weights, axis=-1)
+    uniform = rng.random(shape) * edges[..., -1]
+    if edges.shape[-1] > 32:
+        return count_up_to(edges[..., :-1], uniform[..., None])[..., 0]
+    positions = np.zeros(shape, np.intp)
+    for edge in np.moveaxis(edges, -1, 0)[:-1]:
+        positions += uniform >= edge
+    return positions

@@ -1,0 +1,73 @@
+"""What distributions of vectors and matrices share: summaries are those of each element."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from posterity.core.batch import BATCH
+from posterity.core.errors import InputError
+from posterity.core.linked import Array
+from posterity.distributions.base import Distribution, Shape
+
+
+def _of_each_element(hook: str) -> Callable[..., Any]:
+    return lambda self, *args: getattr(self._marginal, hook)(*args)
+
+
+class Joint(Distribution):
+    """Its density and draws are those of whole values; all else comes from `_elements`."""
+
+    def _elements(self) -> Distribution:
+        """The distribution of each element, as an array of scalar ones that broadcasts to shape."""
+        raise NotImplementedError
+
+    @cached_property
+    def _marginal(self) -> Distribution:
+        with np.errstate(all="ignore"):
+            elements = self._elements()
+        elements._assemble(elements._arguments, elements._components, elements._options, self.shape)
+        return elements
+
+    _logcdf = _of_each_element("_logcdf")
+    _logsf = _of_each_element("_logsf")
+    _cdf = _of_each_element("_cdf")
+    _sf = _of_each_element("_sf")
+    _inverse_tail = _of_each_element("_inverse_tail")
+    _quantile_or_end = _of_each_element("_quantile_or_end")
+    _mean = _of_each_element("_mean")
+    _var = _of_each_element("_var")
+    _mode = _of_each_element("_mode")
+    _hpd = _of_each_element("_hpd")
+    _hpd_set = _of_each_element("_hpd_set")
+    _as_values = _of_each_element("_as_values")
+
+    def _summed_shape(self, x: Array) -> Shape:
+        if x.shape[-2 - len(self._event_shape) : -2] != self._event_shape:
+            raise InputError(
+                f"x has shape {x.shape[:-2]}, which does not end in {self._event_shape}, the "
+                f"shape of one value of this {type(self).__name__}. Give whole values."
+            )
+        return super()._summed_shape(x)
+
+    def _scipy_parameters(self, *raws: Array) -> list[Any]:
+        """Raw parameters as SciPy's multivariate families take them."""
+        if self._batch_shape or self._frame.sets:
+            raise InputError(f"SciPy holds one {type(self).__name__} at a time. Pick one.")
+        return [self._frame.result(raw) for raw in raws]
+
+
+def marginal_of(distribution: Distribution) -> Distribution:
+    """The distribution of each element, taken alone."""
+    return distribution._marginal if isinstance(distribution, Joint) else distribution
+
+
+def per_element(raw: Array, ndim: int = 1) -> Array:
+    """One number for each whole value, made to broadcast with its `ndim` axes."""
+    return raw[(..., *[None] * ndim, slice(None), slice(None))]
+
+
+def build(family: Callable[..., Any], *raws: Array, **named: Array) -> Distribution:
+    """A distribution from raw arrays. Invalid elements become NaN."""
+    return family(*map(BATCH.wrap, raws), **{name: BATCH.wrap(x) for name, x in named.items()})
