@@ -147,3 +147,9 @@ for d in [po.Normal(0, 1), po.LogNormal(0, 1), po.LogitNormal(0, 1), po.Binomial
 assert "scipy" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_data_that_no_parameter_allows_are_an_error():
+    model = po.Model(lambda floor: po.Pareto(2, floor), floor=po.LogNormal(0, 1))
+    with pytest.raises(po.InputError, match=r"\[1\] = -2"):
+        model.fit([3, -2])

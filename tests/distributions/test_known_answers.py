@@ -135,3 +135,14 @@ def test_far_log_odds_do_not_cancel_in_a_sum():
             np.array([7.0, 0, 3, 7])[:, None, None]
         )
     assert summed.item() == approx(stats.binom.logpmf(3, 7, special.expit(0.5)))
+
+
+def test_parameters_that_have_underflowed():
+    a, b = (po.Gamma(0.001, rate=rate).sample(4000, rng=1) for rate in (1, 2))
+    log_a = np.asarray(np.log(a))
+    tiny = log_a < -800
+    assert np.asarray(po.Beta(a, 1).logpdf(0.5))[tiny] == approx(log_a[tiny] + np.log(2))
+    assert np.asarray(po.Gamma(a, rate=1).logpdf(1))[tiny] == approx(log_a[tiny] - 1)
+    assert np.asarray(po.Poisson(a).logsf(0))[tiny] == approx(log_a[tiny])
+    assert po.Normal(0, var=a).cdf(0).mean() == 0.5
+    assert ((po.Beta(a, b).sample(rng=1) > 0.5) == (a > b)).mean() > 0.99

@@ -149,7 +149,8 @@ class Structure:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Structure) or type(other) is not type(self):
             return NotImplemented
-        ours, theirs = self._canonical, other._canonical
+        with np.errstate(all="ignore"):
+            ours, theirs = self._canonical, other._canonical
         return (
             (self.shape, self._frame.n_sets) == (other.shape, other._frame.n_sets)
             and (self._components, self._options) == (other._components, other._options)

@@ -41,11 +41,15 @@ class Support(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Reals(Support):
-    """The numbers from `low` to `high`. With `open=True`, data may not equal an end."""
+    """The numbers from `low` to `high`. With `open=True`, data may not equal an end.
+
+    `least` is as far down as any value of the parameters could move `low`.
+    """
 
     low: Any = -np.inf
     high: Any = np.inf
     open: bool = False
+    least: float = -np.inf
 
     def contains(self, x: Array) -> Array:
         plain, infinite = np.asarray(x), np.isinf(x)
@@ -99,7 +103,9 @@ class Reals(Support):
     def _widest(self) -> Self:
         """Without the ends that move with a parameter, which vary along the samples axis."""
         low, high = (np.shape(end)[-1:] not in ((), (1,)) for end in (self.low, self.high))
-        return replace(self, low=-np.inf if low else self.low, high=np.inf if high else self.high)
+        return replace(
+            self, low=self.least if low else self.low, high=np.inf if high else self.high
+        )
 
     def _describe_ends(self, where: tuple[int, ...]) -> str:
         widest = self._widest()

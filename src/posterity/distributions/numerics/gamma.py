@@ -12,15 +12,18 @@ from typing import Any
 import numpy as np
 
 from posterity.core.lazy import special
-from posterity.core.linked import Array
+from posterity.core.linked import Array, Linked
 from posterity.distributions.numerics.elementary import LOG_ROOT_2PI, patch, times
 
 LARGE = 1e3  # up to here, the plain formulas are good to 2e-12
+_TINY = 1e-300  # below this, Γ(x) = 1 / x, and x may be known only by its logarithm
 _FEW = 1024  # so many calls of math.lgamma cost a thousandth of importing SciPy
 
 
 def log_gamma(x: Any) -> Array:
     """log Γ(x), for x >= 0."""
+    if isinstance(x, Linked):
+        return np.where(np.asarray(x) < _TINY, -np.log(x), log_gamma(np.asarray(x)))
     x = np.asarray(x)
     if x.size > 16 and 1 <= x.min() <= x.max() <= _FEW and (np.floor(x) == x).all():
         return _log_factorials()[x.astype(np.intp) - 1]
@@ -70,7 +73,8 @@ def log_gamma_ratio(a: Any, d: Any) -> Array:
 def log_beta(a: Any, b: Any) -> Array:
     """log B(a, b), to full relative accuracy."""
     small, large = np.minimum(a, b), np.maximum(a, b)
-    return log_gamma(small) - log_gamma_ratio(large, small)
+    plain = log_gamma(small) - log_gamma_ratio(large, small)
+    return patch(plain, small < _TINY, lambda a, b: np.logaddexp(-np.log(a), -np.log(b)), a, b)
 
 
 def log_choose(n: Any, k: Any) -> Array:

@@ -31,7 +31,11 @@ def beta_variates(rng: "np.random.Generator", a: Array, b: Array, shape: Shape) 
     x = np.add(np.asarray(first), np.asarray(second))
     np.divide(np.asarray(first), x, out=x)
     if x.size and not 1e-80 < x.min() <= x.max() < _NEAR_ONE:
-        return from_logit(np.log(first) - np.log(second))
+        logit = np.log(first) - np.log(second)
+        if (lost := np.isnan(logit)).any():  # shapes below 1e-308 leave a coin toss between 0 and 1
+            toss = np.log(a) - np.log(b) + rng.logistic(size=shape)
+            logit = np.where(lost, toss * np.inf, logit)
+        return from_logit(logit)
     return x
 
 

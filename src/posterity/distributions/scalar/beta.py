@@ -68,7 +68,7 @@ class Beta(BetaLike):
             return log_logit_beta(a, b, x, 1 - x) - np.log(x) - np.log1p(-x)
 
         a, b = self._ab
-        plain = times(a - 1, np.log(x)) + times(b - 1, np.log1p(-x)) - log_beta(a, b)
+        plain = times(a - 1, np.log(x)) + times(b - 1, np.log1p(-x)) - log_beta(*self._arrays)
         return patch(plain, (np.minimum(a, b) > LARGE) & (plain > -np.inf), stable, a, b, x)
 
     def _summed_logpdf(self, x: Array) -> Array:
@@ -88,7 +88,7 @@ class Beta(BetaLike):
         (a, b), shape = self._ab, self._summed_shape(x)
         rising = weighted_total(a + shift, np.log(x), shape)
         falling = weighted_total(b + shift, np.log1p(-x), shape)
-        return rising + falling - total(log_beta(a, b), shape)
+        return rising + falling - total(log_beta(*self._arrays), shape)
 
     def _inverse_tail(self, p: Array, upper: bool) -> Array:
         return beta_quantile(*self._ab, p, upper)
@@ -131,7 +131,7 @@ class Beta(BetaLike):
         return ends[0], ends[1]
 
     def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
-        return beta_variates(rng, *self._ab, shape)
+        return beta_variates(rng, self._arrays[0], self._arrays[1], shape)
 
     def _scipy(self, stats: Any) -> Any:
         return stats.beta(*self._plain(*self._ab))

@@ -139,8 +139,7 @@ class Successes(Trials):
 
     @property
     def _canonical(self) -> dict[str, Array]:
-        with np.errstate(all="ignore"):
-            return dict(zip("npq", (self._n, *self._chances), strict=True))
+        return dict(zip("npq", (self._n, *self._chances), strict=True))
 
     @property
     def _support(self) -> Integers:

@@ -265,7 +265,7 @@ class Pareto(PowerTail):
 
     @property
     def _support(self) -> Reals:
-        return Reals(np.asarray(self._arrays[1]))
+        return Reals(np.asarray(self._arrays[1]), least=0)
 
     def _from_hazard(self, hazard: Array) -> Array:
         a, minimum = self._arrays

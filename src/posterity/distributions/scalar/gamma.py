@@ -65,7 +65,8 @@ class Gamma(Rated):
 
     def _logpdf(self, x: Array) -> Array:
         a, rate, standard = self._a, self._rate, self._standardise(x)
-        plain = a * np.log(rate) - log_gamma(a) + times(a - 1, np.log(x)) - np.asarray(standard)
+        constant = a * np.log(rate) - log_gamma(self._arrays[0])
+        plain = constant + times(a - 1, np.log(x)) - np.asarray(standard)
         return patch(
             plain, a > LARGE, lambda a, y, r: log_poisson(a - 1, y) + np.log(r), a, standard, rate
         )
@@ -73,13 +74,13 @@ class Gamma(Rated):
     def _summed_logpdf(self, x: Array) -> Array:
         if cancels(self._a):
             return super()._summed_logpdf(x)
-        return _summed_gamma(self._a, self._rate, x, np.log(x), -1, self._summed_shape(x))
+        return _summed_gamma(self._arrays[0], self._rate, x, np.log(x), -1, self._summed_shape(x))
 
     def _from_free(self, z: Array) -> tuple[Array, Array]:
         if cancels(self._a):
             return super()._from_free(z)
         x = from_log(z)
-        return x, _summed_gamma(self._a, self._rate, x, z, 0, self._summed_shape(z))
+        return x, _summed_gamma(self._arrays[0], self._rate, x, z, 0, self._summed_shape(z))
 
     def _tail(self, x: Array, upper: bool) -> Array:
         return gamma_tail(self._a, self._standardise(x), upper)

@@ -62,7 +62,8 @@ class Symmetric(Scalar, ABC):
     def _standard_sample(self, rng: "np.random.Generator", shape: Shape) -> Array: ...
 
     def _standardise(self, x: Array) -> Array:
-        return (np.asarray(x) - self._loc) / np.asarray(self._scale)
+        # A scale that has underflowed still leaves the centre at 0.
+        return (np.asarray(x) - self._loc) / np.maximum(self._scale, 5e-324)
 
     def _logpdf(self, x: Array) -> Array:
         return self._standard_logpdf(self._standardise(x)) - np.log(self._scale)

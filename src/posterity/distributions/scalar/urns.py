@@ -63,7 +63,7 @@ class BetaBinomial(Count):
         return np.where(a + b <= 2, at_end, peak)
 
     def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
-        n, a, b = map(np.asarray, self._arrays)
+        n, a, b = self._arrays
         p = beta_variates(rng, a, b, shape)
         return binomial_variates(rng, n, p, 1 - p, shape)
 
@@ -130,7 +130,7 @@ class Hypergeometric(Count):
     @property
     def _support(self) -> Integers:
         items, successes, n = self._arrays
-        return Integers(np.maximum(n + successes - items, 0), np.minimum(n, successes))
+        return Integers(np.maximum(n + successes - items, 0), np.minimum(n, successes), least=0)
 
     def _logpdf(self, x: Array) -> Array:
         items, successes, n = self._arrays
