@@ -19,12 +19,12 @@ from posterity.samplers import metropolis
 from posterity.samplers.collapsed.choice import collapse
 from posterity.samplers.collapsed.layer import Layer
 from posterity.samplers.collapsed.likelihood import MarginalLikelihood
+from posterity.samplers.conjugate.averaging import averaged
 from posterity.samplers.conjugate.block import Block
 from posterity.samplers.conjugate.draws import ExactDraws
 from posterity.samplers.conjugate.elementwise import Elementwise
 from posterity.samplers.conjugate.enumeration import Enumeration, is_finite
 from posterity.samplers.conjugate.observations import probed_priors
-from posterity.samplers.conjugate.predictive import averaged
 from posterity.samplers.solution import Options, Solution
 
 _LARGE_LAYER = 200  # ArviZ takes over a second to diagnose more elements than this

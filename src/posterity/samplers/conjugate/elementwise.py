@@ -1,7 +1,7 @@
 """One parameter whose elements are updated separately, each by the observations that use it."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
 from typing import Any, NamedTuple, Self
 
@@ -13,6 +13,7 @@ from posterity.core.hidden import Hidden, expand
 from posterity.core.linked import Array
 from posterity.distributions import Distribution
 from posterity.distributions.numerics.sums import total
+from posterity.samplers.conjugate.averaging import by_quadrature
 from posterity.samplers.conjugate.block import Block
 from posterity.samplers.conjugate.forms import (
     IDENTITY,
@@ -26,7 +27,6 @@ from posterity.samplers.conjugate.forms import (
 )
 from posterity.samplers.conjugate.kernels import Arrays, Kernel
 from posterity.samplers.conjugate.observations import Observation, Values, given
-from posterity.samplers.conjugate.quadrature import averaged_over
 from posterity.samplers.conjugate.rules import Category, Rule, rules_for
 from posterity.samplers.conjugate.updates import Predictor, Update, kernels_of, update
 
@@ -104,13 +104,18 @@ class Elementwise(Block):
         statistics = tuple(take_elements(x, self.shape, index, ndim) for x, ndim in parts)
         return update(prior, whole.kernel, whole.link, statistics).posterior
 
-    def predictive(self, observation: Observation) -> Distribution | None:
+    def can_average(self, observation: Observation) -> bool:
+        """Whether `predictive` can answer numerically."""
+        return not self.update.prior._event_shape and self._only_use(observation) is not None
+
+    def predictive(
+        self, observation: Observation, numerically: bool = False
+    ) -> Distribution | None:
+        """With `numerically`, quadrature stands in for any closed form that is lacking."""
         if observation.family is not observation.distribution:
-            found = self.predictive(Observation(observation.family, observation.data))
-            limits = observation.distribution._arguments
-            return found and rebuilt(observation.distribution, limits, (found,))
-        use, *others = uses_of(self.name, self.update.prior, observation)
-        if others or use.form.mask is not None:
+            found = self.predictive(Observation(observation.family, observation.data), numerically)
+            return found and rebuilt(observation.distribution, observation.limits, (found,))
+        if (use := self._only_use(observation)) is None:
             return None
         named = use.rule.predictive
 
@@ -124,8 +129,12 @@ class Elementwise(Block):
         def at(value: Array) -> Distribution:
             return given(observation.distribution, {self.name: self._whole(value)})
 
-        found = self.update.predictive(Predictor(pick, named and closed_form, at))
-        return found or averaged_over(self.update.posterior, at)
+        average = partial(by_quadrature, at, observation.shape[1:]) if numerically else None
+        return self.update.predictive(Predictor(pick, named and closed_form, at, average))
+
+    def _only_use(self, observation: Observation) -> Use | None:
+        uses = uses_of(self.name, self.update.prior, observation)
+        return uses[0] if len(uses) == 1 and uses[0].form.mask is None else None
 
     def _whole(self, raw: Array) -> Array:
         return expand(raw, (*self.update.prior.shape, *raw.shape[-2:]))
@@ -234,7 +243,7 @@ def _statistics(use: Use, shape: Shape) -> Arrays:
 
 
 def _is_uncensored(observation: Observation, rule: Rule) -> Array:
-    low, high = (observation.distribution._arguments[end].raw for end in ("low", "high"))
+    low, high = (limit.raw for limit in observation.limits.values())
     if not rule.censorable or low.shape[-1] > 1 or (low > 0).any():
         raise NotConjugateError("Only waiting times that are censored above stay conjugate.")
     return observation.data < high

@@ -8,19 +8,21 @@ from typing import Any
 import numpy as np
 
 from posterity import distributions as families
-from posterity.core.batch import BATCH
 from posterity.core.errors import InputError, NotConjugateError
-from posterity.core.hidden import expand
 from posterity.core.limits import blocks, require_memory
 from posterity.core.linked import Array
 from posterity.core.streams import Stream
 from posterity.distributions import Distribution
+from posterity.distributions.multivariate.finite import random_positions
 from posterity.distributions.numerics.elementary import log_sum_exp
 from posterity.distributions.support import Reals
 from posterity.problem import Design, Problem
+from posterity.samplers.conjugate.averaging import averaged
+from posterity.samplers.conjugate.forms import Shape
 from posterity.samplers.conjugate.observations import listed
+from posterity.samplers.conjugate.predictive import frame_of_design
 from posterity.samplers.solution import Options, Solution
-from posterity.summaries.intervals import count_up_to, pick
+from posterity.summaries.intervals import pick
 
 MOST_POINTS = 2**22
 _FEW_POINTS, _MOST_WORK = 50_000, 1e9  # past both, sampling is much the quicker
@@ -99,17 +101,20 @@ class Enumeration(Solution):
         order = order[:1] if (order == order[0]).all() else order
         values = {name: pick(points, order) for name, points in self._points.items()}
         sources = problem.likelihood(design, values, check=True)
-        return {
-            source: mixed(sources[source], shape, weights, problem, design)
-            for source, shape in design.shapes.items()
-        }
+        frame = frame_of_design(problem, design)
+
+        def mixture(given: Distribution, shape: Shape) -> Distribution:
+            if len(kept) == 1 and shape == given._event_shape:
+                return given._map(lambda x: frame.wrap(x.raw))
+            return averaged(given, shape, frame, weights, joint=True)
+
+        return {source: mixture(sources[source], shape) for source, shape in design.shapes.items()}
 
     @cached_property
     def _chosen(self) -> Array:
         hidden = (self._problem.n_sets, self.draws)
         require_memory(prod(hidden), "The draws")
-        edges = np.cumsum(self._weights, axis=-1)
-        return count_up_to(edges, self._stream.generator().random(hidden) * edges[:, -1:])
+        return random_positions(self._stream.generator(), self._weights[:, None], hidden)
 
     def _require_possible(self, logs: Array) -> None:
         names, sets = listed(self._points), self._problem.sets

@@ -55,7 +55,9 @@ class Link(NamedTuple):
         return (exponent - 1) * np.log(y) - np.log(abs(self.power))
 
     def raised(self, power: float) -> "Link":
-        return Link(self.function, float(f"{self.power * power:.13g}"))  # so (1 / k) * k is 1
+        power *= self.power
+        whole = abs(power - round(power)) < 1e-14 * abs(power)  # (1 / k) * k may not be quite 1
+        return Link(self.function, round(power) if whole else power)
 
 
 IDENTITY, EXPIT, INVERSE = Link(), Link("expit"), Link("inverse")
@@ -74,7 +76,7 @@ class Term(NamedTuple):
         elements = take(flat(self.link.apply(parameter)), self.index)
         if self.index.shape[-3] == 1:
             only = elements[..., 0, :, :]
-            return only if self.coefficient is ONE else self.coefficient[..., 0, :, :] * only
+            return only if equals(self.coefficient, 1) else self.coefficient[..., 0, :, :] * only
         if elements.ndim == 3 and self.coefficient.shape[-3] == len(elements):
             return matrices.matmul(self.coefficient, elements)
         return np.asarray(self.coefficient * elements).sum(axis=-3)
@@ -233,7 +235,7 @@ def pad(raw: Array, ndim: int) -> Array:
 
 
 def only_value(raw: Array) -> float | None:
-    """The one number that `raw` holds. One that may vary with a sampled parameter proves nothing."""
+    """The one number in `raw`. One that may vary with a sampled parameter proves nothing."""
     if raw.size == 1:
         return float(raw.item())
     if raw.size == 0 or raw.shape[-1] > 1 or (raw != raw.flat[0]).any():

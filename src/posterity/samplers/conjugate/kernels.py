@@ -6,14 +6,14 @@ Statistics and parameters are tuples of raw arrays.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from posterity import distributions as families
-from posterity.core.batch import BATCH
 from posterity.core.linked import Array, from_logit
 from posterity.distributions import Distribution
+from posterity.distributions.multivariate.joint import build
 from posterity.distributions.multivariate.spaces import identity, shares_from_logs
 from posterity.distributions.numerics.elementary import times
 from posterity.distributions.numerics.gamma import log_gamma_ratio
@@ -36,11 +36,6 @@ class Summand(NamedTuple):
     function: Callable[..., Array]
     parameters: Arrays
     statistics: Arrays
-
-
-def make(family: Callable[..., Distribution], **arguments: Any) -> Distribution:
-    """A distribution from raw arrays. Invalid ones become NaN."""
-    return family(**{name: BATCH.wrap(raw) for name, raw in arguments.items()})
 
 
 def factor_of(form: Form) -> Array:
@@ -97,17 +92,17 @@ class BetaKernel(Kernel):
     shapes = "it, or one minus it"
 
     def neutral(self, form: Form, shape: tuple[int, ...]) -> Array | None:
-        start, slope = (0, 1) if form.offset is ZERO else (1, -1)
+        start, slope = (0, 1) if equals(form.offset, 0) else (1, -1)
         return ZERO if equals(form.offset, start) and equals(factor_of(form), slope) else None
 
     def to_variable(self, statistics: Arrays, form: Form) -> Arrays:
-        return statistics if form.offset is ZERO else statistics[::-1]
+        return statistics if equals(form.offset, 0) else statistics[::-1]
 
     def to_argument(self, parameters: Arrays, form: Form) -> Arrays:
         return self.to_variable(parameters, form)
 
     def distribution(self, *parameters: Array) -> Distribution:
-        return families.Beta(*map(BATCH.wrap, parameters))
+        return build(families.Beta, *parameters)
 
     def centre(self, *parameters: Array) -> Array:
         a, b = parameters
@@ -132,7 +127,7 @@ class GammaKernel(Kernel):
     """x ** count * exp(-exposure * x)."""
 
     def distribution(self, *parameters: Array) -> Distribution:
-        return make(families.Gamma, shape=parameters[0], rate=parameters[1])
+        return build(families.Gamma, shape=parameters[0], rate=parameters[1])
 
     def log_value(self, x: Array, *statistics: Array) -> Array:
         count, exposure = statistics
@@ -174,7 +169,7 @@ class NormalKernel(Kernel):
         return np.where(weight > 0, (mean * precision + total) / updated, mean), updated
 
     def distribution(self, *parameters: Array) -> Distribution:
-        return make(families.Normal, mean=parameters[0], precision=parameters[1])
+        return build(families.Normal, mean=parameters[0], precision=parameters[1])
 
     def centre(self, *parameters: Array) -> Array:
         return parameters[0]
@@ -201,7 +196,7 @@ class ParetoKernel(Kernel):
     combine = (np.add, np.maximum)
 
     def distribution(self, *parameters: Array) -> Distribution:
-        return families.Pareto(*map(BATCH.wrap, parameters))
+        return build(families.Pareto, *parameters)
 
     def centre(self, *parameters: Array) -> Array:
         shape, minimum = parameters
@@ -229,7 +224,7 @@ class VonMisesKernel(Kernel):
         return mu + np.angle(resultant), np.abs(resultant)
 
     def distribution(self, *parameters: Array) -> Distribution:
-        return families.VonMises(*map(BATCH.wrap, parameters))
+        return build(families.VonMises, *parameters)
 
     def log_value(self, x: Array, *statistics: Array) -> Array:
         return self.distribution(*self.update((ZERO, ZERO), statistics))._logpdf(x)
@@ -246,7 +241,7 @@ class DirichletKernel(Kernel):
         return np.ones((shape[-1], 1, 1)) if plain else None
 
     def distribution(self, *parameters: Array) -> Distribution:
-        return make(families.Dirichlet, alpha=parameters[0])
+        return build(families.Dirichlet, alpha=parameters[0])
 
     def centre(self, *parameters: Array) -> Array:
         alpha = np.asarray(parameters[0])
@@ -270,7 +265,7 @@ class WishartKernel(Kernel):
 
     def distribution(self, *parameters: Array) -> Distribution:
         count, scatter = parameters
-        return make(families.Wishart, df=2 * count, scale=INVERSE.apply(2 * scatter))
+        return build(families.Wishart, df=2 * count, scale=INVERSE.apply(2 * scatter))
 
     def log_value(self, x: Array, *statistics: Array) -> Array:
         count, scatter = statistics

@@ -17,12 +17,12 @@ from posterity.core.errors import NotConjugateError
 from posterity.core.limits import require_memory
 from posterity.core.linked import Array
 from posterity.distributions import Distribution
+from posterity.distributions.multivariate.joint import build
 from posterity.distributions.multivariate.spaces import diagonal, gram, outer, transposed
 from posterity.distributions.multivariate.triangular import solve_lower, squared_length, times
 from posterity.distributions.numerics.elementary import LOG_ROOT_2PI
 from posterity.samplers.conjugate.block import Block
 from posterity.samplers.conjugate.forms import Form, Shape, Term, equals, pad, unmasked
-from posterity.samplers.conjugate.kernels import make
 from posterity.samplers.conjugate.observations import Observation, Values, listed
 from posterity.samplers.conjugate.priors import precision_of
 from posterity.samplers.conjugate.rules import LOCATIONS, covariance_of
@@ -157,10 +157,10 @@ class Linear(Block):
     def marginal(self, name: str) -> Distribution | None:
         root, mean = self._root[self.columns.spans[name]], self.point[name]
         if mean.ndim == 2:
-            return make(families.Normal, mean=mean, sd=np.sqrt(squared_length(root[0])))
+            return build(families.Normal, mean=mean, sd=np.sqrt(squared_length(root[0])))
         if mean.ndim > 3 or np.isnan(matrices.cholesky(cov := gram(root))).any():
             return None
-        return make(families.MultivariateNormal, mean=mean, cov=cov)
+        return build(families.MultivariateNormal, mean=mean, cov=cov)
 
     def predictive(self, observation: Observation) -> Distribution | None:
         normal, form = observation.family, centre_of(observation)
@@ -170,9 +170,9 @@ class Linear(Block):
         spread = np.einsum("ijes,i...es->j...es", self._root, design)
         if normal._event_shape:
             cov = covariance_of(**{name: noise.raw}) + outer(spread, spread).sum(axis=0)
-            return make(type(normal), **centre, cov=cov)
+            return build(type(normal), **centre, cov=cov)
         sd = np.sqrt(1 / precision_of(**{name: noise.raw}) + (spread**2).sum(axis=0))
-        return make(type(normal), **centre, **{"sigma" if name == "sigma" else "sd": sd})
+        return build(type(normal), **centre, **{"sigma" if name == "sigma" else "sd": sd})
 
     @cached_property
     def _root(self) -> Array:

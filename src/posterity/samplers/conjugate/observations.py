@@ -10,10 +10,10 @@ from posterity.core.batch import BATCH
 from posterity.core.errors import NotConjugateError
 from posterity.core.hidden import Hidden
 from posterity.core.linked import Array
-from posterity.distributions import Distribution, Fixed
+from posterity.distributions import Censored, Distribution, Fixed
 from posterity.problem import SOLE_SOURCE, Design, Problem
+from posterity.problem.cases import Cases
 from posterity.problem.definition import Statement
-from posterity.problem.functions import Cases
 from posterity.samplers.conjugate.forms import Shape, take_sets
 from posterity.samplers.conjugate.symbols import Symbol, SymbolFrame, Trace
 
@@ -30,6 +30,11 @@ class Observation:
     @property
     def family(self) -> Distribution:
         return uncensored(self.distribution)
+
+    @property
+    def limits(self) -> dict[str, Hidden]:
+        """Those of censored data."""
+        return {name: _unframed(x) for name, x in self.distribution._arguments.items()}
 
     @cached_property
     def shape(self) -> Shape:
@@ -163,9 +168,7 @@ def fixed_values(problem: Problem) -> dict[str, Array]:
 
 
 def uncensored(distribution: Distribution) -> Distribution:
-    return (
-        distribution._components[0] if type(distribution).__name__ == "Censored" else distribution
-    )
+    return distribution._components[0] if type(distribution) is Censored else distribution
 
 
 def names_in(distribution: Distribution) -> frozenset[str]:

@@ -8,9 +8,10 @@ import numpy as np
 from posterity import distributions as families
 from posterity.core.linked import Array
 from posterity.distributions import Distribution
+from posterity.distributions.multivariate.joint import build
 from posterity.samplers.conjugate import kernels
 from posterity.samplers.conjugate.forms import IDENTITY, INVERSE, Link
-from posterity.samplers.conjugate.kernels import Arrays, Kernel, make
+from posterity.samplers.conjugate.kernels import Arrays, Kernel
 
 # The weights of the prior and of the data in a posterior mean (or, if `mode` is 1, a mode). The
 # first is NaN where the prior has no such value.
@@ -49,18 +50,18 @@ def _read_normal(prior: Distribution) -> Arrays:
 def _write_normal(prior: Distribution, mean: Array, precision: Array) -> Distribution:
     _, name = prior._arguments
     spread = precision ** {"precision": 1, "var": -1, "sd": -0.5}[name]
-    return make(families.Normal, mean=mean, **{name: spread})
+    return build(families.Normal, mean=mean, **{name: spread})
 
 
 def _write_gamma(prior: Distribution, shape: Array, rate: Array) -> Distribution:
     last = {"rate": rate} if "rate" in prior._arguments else {"scale": 1 / rate}
-    return make(families.Gamma, shape=shape, **last)
+    return build(families.Gamma, shape=shape, **last)
 
 
 def _write_chi_squared(prior: Distribution, shape: Array, scale: Array) -> Distribution:
     var = scale / shape
     last = {"var": var} if "var" in prior._arguments else {"scale": np.sqrt(var)}
-    return make(families.ScaledInverseChiSquared, df=2 * shape, **last)
+    return build(families.ScaledInverseChiSquared, df=2 * shape, **last)
 
 
 def _where(exists: Array, weight: Array) -> Array:
@@ -100,7 +101,7 @@ PRIORS: dict[type, Prior] = {
     ),
     families.InverseGamma: Prior(
         kernels.GAMMA,
-        write=lambda _, shape, scale: make(families.InverseGamma, shape=shape, scale=scale),
+        write=lambda _, shape, scale: build(families.InverseGamma, shape=shape, scale=scale),
         link=RECIPROCAL,
         weights=_inverse_weights,
     ),
@@ -122,7 +123,7 @@ PRIORS: dict[type, Prior] = {
     families.InverseWishart: Prior(
         kernels.WISHART,
         lambda d: (d._arrays[0] / 2, d._arrays[1] / 2),
-        lambda _, count, scatter: make(families.InverseWishart, df=2 * count, scale=2 * scatter),
+        lambda _, count, scatter: build(families.InverseWishart, df=2 * count, scale=2 * scatter),
         INVERSE,
         _matrix_weights,
     ),

@@ -17,6 +17,7 @@ from posterity.core.batch import BATCH
 from posterity.core.errors import InputError, NotConjugateError, suggest
 from posterity.core.linked import Array
 from posterity.distributions import Distribution
+from posterity.distributions.multivariate.joint import build
 from posterity.distributions.multivariate.spaces import outer
 from posterity.samplers.conjugate.forms import EXPIT, IDENTITY, Link, equals
 from posterity.samplers.conjugate.kernels import (
@@ -28,9 +29,9 @@ from posterity.samplers.conjugate.kernels import (
     VON_MISES,
     WISHART,
     Kernel,
-    make,
 )
 from posterity.samplers.conjugate.priors import PRIORS, precision_of
+from posterity.samplers.conjugate.waiting import Burr, LogLomax
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def _half_square(gap: Array, **spread: Array) -> tuple[float, Array]:
 
 def _student(a: Array, b: Array, mean: Array, **spread: Array) -> Distribution:
     scale = np.sqrt(b / a / precision_of(**spread))
-    return make(families.StudentT, df=2 * a, loc=mean, scale=scale)
+    return build(families.StudentT, df=2 * a, loc=mean, scale=scale)
 
 
 def _widened(precision: Array, **spread: Array) -> Array:
@@ -84,13 +85,13 @@ def covariance_of(cov: Any = None, precision: Any = None) -> Array:
 
 
 def _half_distance(y: Array, **arguments: Array) -> tuple[float, Array]:
-    normal: Any = make(families.MultivariateNormal, **arguments)
+    normal: Any = build(families.MultivariateNormal, **arguments)
     return y.shape[-3] / 2, normal._squared_distance(y - arguments["mean"]) / 2
 
 
 def _scaled_student(a: Array, b: Array, mean: Array, **spread: Array) -> Distribution:
     scale = covariance_of(**spread) * (b / a)[..., None, None, :, :]
-    return make(families.MultivariateStudentT, df=2 * a, loc=mean, scale=scale)
+    return build(families.MultivariateStudentT, df=2 * a, loc=mean, scale=scale)
 
 
 def _half_scatter(y: Array, mean: Array, **spread: Array) -> tuple[float, Array]:
@@ -100,7 +101,7 @@ def _half_scatter(y: Array, mean: Array, **spread: Array) -> tuple[float, Array]
 def _wishart_student(a: Array, scatter: Array, mean: Array, **spread: Array) -> Distribution:
     df = 2 * a - scatter.shape[-3] + 1
     factor = 2 * covariance_of(**spread)[..., :1, :1, :, :] / df[..., None, None, :, :]
-    return make(families.MultivariateStudentT, df=df, loc=mean, scale=scatter * factor)
+    return build(families.MultivariateStudentT, df=df, loc=mean, scale=scatter * factor)
 
 
 def _upper_bound(y: Array, low: Array, high: Array) -> tuple[float, Array]:
@@ -122,12 +123,12 @@ def _trials(argument: str, link: Link) -> list[Rule]:
         rule(
             families.Bernoulli,
             statistics=lambda y, **_: (y, 1 - y),
-            predictive=lambda a, b, **_: make(families.Bernoulli, p=BETA.centre(a, b)),
+            predictive=lambda a, b, **_: build(families.Bernoulli, p=BETA.centre(a, b)),
         ),
         rule(
             families.Binomial,
             statistics=lambda y, n, **_: (y, n - y),
-            predictive=lambda a, b, n, **_: make(families.BetaBinomial, n=n, a=a, b=b),
+            predictive=lambda a, b, n, **_: build(families.BetaBinomial, n=n, a=a, b=b),
         ),
     ]
 
@@ -138,13 +139,13 @@ def _waits(argument: str, power: float) -> list[Rule]:
         rule(
             families.Exponential,
             statistics=lambda y, **r: (1, y * _rate(**r)),
-            predictive=lambda a, b, **r: make(families.Lomax, shape=a, scale=b / _rate(**r)),
+            predictive=lambda a, b, **r: build(families.Lomax, shape=a, scale=b / _rate(**r)),
             censorable=True,
         ),
         rule(
             families.Gamma,
             statistics=lambda y, shape, **r: (shape, y * _rate(**r)),
-            predictive=lambda a, b, shape, **r: make(
+            predictive=lambda a, b, shape, **r: build(
                 families.BetaPrime, a=shape, b=a, scale=b / _rate(**r)
             ),
         ),
@@ -159,21 +160,21 @@ RULES: list[Rule] = [
         "p",
         BETA,
         lambda y, p: (1, y),
-        lambda a, b, p: make(families.BetaNegativeBinomial, r=np.ones((1, 1)), a=a, b=b),
+        lambda a, b, p: build(families.BetaNegativeBinomial, r=np.ones((1, 1)), a=a, b=b),
     ),
     Rule(
         families.NegativeBinomial,
         "p",
         BETA,
         lambda y, r, p: (r, y),
-        lambda a, b, r, p: make(families.BetaNegativeBinomial, r=r, a=a, b=b),
+        lambda a, b, r, p: build(families.BetaNegativeBinomial, r=r, a=a, b=b),
     ),
     Rule(
         families.Poisson,
         "mean",
         GAMMA,
         lambda y, mean: (y, mean),
-        lambda a, b, mean: make(families.NegativeBinomial, r=a, p=BETA.centre(b, mean)),
+        lambda a, b, mean: build(families.NegativeBinomial, r=a, p=BETA.centre(b, mean)),
     ),
     *_waits("rate", 1),
     *_waits("scale", -1),
@@ -182,6 +183,7 @@ RULES: list[Rule] = [
         "shape",
         GAMMA,
         lambda y, shape, minimum: (1, shape * np.log1p((y - minimum) / minimum)),
+        lambda a, b, shape, minimum: build(LogLomax, a, b / shape, minimum),
         censorable=True,
     ),
     Rule(
@@ -189,13 +191,14 @@ RULES: list[Rule] = [
         "scale",
         GAMMA,
         lambda y, shape, scale: (shape, scale / y),
-        lambda a, b, shape, scale: make(families.BetaPrime, a=a, b=shape, scale=scale / b),
+        lambda a, b, shape, scale: build(families.BetaPrime, a=a, b=shape, scale=scale / b),
     ),
     Rule(
         families.Weibull,
         "scale",
         GAMMA,
         lambda y, shape, scale: (1, (y / scale) ** shape),
+        lambda a, b, shape, scale: build(Burr, a, shape, scale * b ** (1 / shape)),
         power=lambda shape, scale: -shape,
         censorable=True,
     ),
@@ -223,14 +226,14 @@ RULES: list[Rule] = [
         "mean",
         NORMAL,
         lambda y, mean, **spread: (y - mean, precision_of(**spread)),
-        lambda m, w, mean, **s: make(families.Normal, mean=mean + m, sd=_widened(w, **s)),
+        lambda m, w, mean, **s: build(families.Normal, mean=mean + m, sd=_widened(w, **s)),
     ),
     Rule(
         families.LogNormal,
         "mu",
         NORMAL,
         lambda y, mu, sigma: (np.log(y) - mu, sigma**-2.0),
-        lambda m, w, mu, sigma: make(families.LogNormal, mu=mu + m, sigma=_widened(w, sd=sigma)),
+        lambda m, w, mu, sigma: build(families.LogNormal, mu=mu + m, sigma=_widened(w, sd=sigma)),
     ),
     *(
         Rule(families.MultivariateNormal, name, kernel, statistics, predictive, power)
@@ -245,14 +248,14 @@ RULES: list[Rule] = [
         "p",
         DIRICHLET,
         lambda y, p: (Category(y, p.shape[-3]),),
-        lambda alpha, p: make(families.Categorical, p=DIRICHLET.centre(alpha)),
+        lambda alpha, p: build(families.Categorical, p=DIRICHLET.centre(alpha)),
     ),
     Rule(
         families.Multinomial,
         "p",
         DIRICHLET,
         lambda y, n, p: (y,),
-        lambda alpha, n, p: make(families.DirichletMultinomial, n=n, alpha=alpha),
+        lambda alpha, n, p: build(families.DirichletMultinomial, n=n, alpha=alpha),
     ),
     Rule(families.Uniform, "high", PARETO, _upper_bound, _below_or_beyond),
     Rule(

@@ -13,18 +13,18 @@ from math import prod
 import numpy as np
 
 from posterity import distributions as families
+from posterity.core.batch import BATCH
 from posterity.core.errors import NotConjugateError
 from posterity.core.hidden import Hidden
-from posterity.core.batch import BATCH
 from posterity.core.linked import Array
 from posterity.distributions import Distribution
+from posterity.distributions.multivariate.joint import build
 from posterity.distributions.multivariate.triangular import times
 from posterity.distributions.numerics.elementary import LOG_ROOT_2PI
 from posterity.distributions.numerics.sums import total
 from posterity.samplers.conjugate.block import Block
 from posterity.samplers.conjugate.elementwise import Elementwise, Use, rebuilt, uses_of
 from posterity.samplers.conjugate.forms import ZERO, Shape, take_elements
-from posterity.samplers.conjugate.kernels import make
 from posterity.samplers.conjugate.linear import Linear, centre_of, is_flat_line
 from posterity.samplers.conjugate.observations import Observation, Values, given, listed, names_in
 from posterity.samplers.conjugate.rules import LOCATIONS, rules_for
@@ -105,7 +105,7 @@ class Scaled(Block):
         precision = self._spread.update.link.apply(values[self._name])
         for key, gap in self._centres.gaps(rng, hidden).items():
             if self._is_matrix:
-                normal = make(families.MultivariateNormal, mean=ZERO, precision=precision)
+                normal = build(families.MultivariateNormal, mean=ZERO, precision=precision)
                 gap = times(normal._root, gap)  # type: ignore[attr-defined]
             else:
                 gap = gap * np.asarray(precision**-0.5)
@@ -145,7 +145,6 @@ class Scaled(Block):
             Predictor(
                 lambda raw, ndim: take_elements(raw, self._spread.shape, index, ndim),
                 lambda parameters: named(*parameters, **arguments),
-                lambda value: None,
             )
         )
 

@@ -51,6 +51,9 @@ class Trace:
     proved: bool = False
     coerced: bool = False
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Trace, ()  # the call is over by the time its symbols are copied
+
     def symbol(self, name: str, value: Array) -> "Symbol":
         """The stand-in for a parameter, which computes with one raw `value`."""
         shape = value.shape[:-2]

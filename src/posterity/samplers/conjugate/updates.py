@@ -33,11 +33,13 @@ class Predictor(NamedTuple):
         pick: Takes a raw array over the parameter's elements, with some further axes, to the rows.
         named: From picked parameters of the kernel, the closed form if there is one.
         at: The likelihood, at values of the whole parameter.
+        average: From the posterior, the predictive by quadrature.
     """
 
     pick: Callable[[Array, int], Array]
     named: Callable[[Arrays], Distribution] | None
-    at: Callable[[Array], Distribution | None]
+    at: Callable[[Array], Distribution] | None = None
+    average: Callable[[Distribution], Distribution] | None = None
 
 
 class Update:
@@ -76,7 +78,9 @@ class Update:
         return None
 
     def predictive(self, predictor: Predictor) -> Distribution | None:
-        return predictor.at(self.point)
+        if type(self.prior) is families.Fixed:
+            return predictor.at(self.point) if predictor.at else None
+        return predictor.average(self.posterior) if predictor.average else None
 
     def weights(self, mode: int) -> tuple[Array, Array] | None:
         """Those of the prior and the data in the posterior mean or mode."""
@@ -129,7 +133,7 @@ class FamilyUpdate(Update):
 
     def predictive(self, predictor: Predictor) -> Distribution | None:
         if predictor.named is None:
-            return None
+            return super().predictive(predictor)
         return predictor.named(tuple(map(predictor.pick, self.after, self.kernel.axes)))
 
     def weights(self, mode: int) -> tuple[Array, Array] | None:
@@ -201,9 +205,6 @@ class TruncatedUpdate(Update):
     def log_ratio(self) -> Array:
         return self._whole.log_ratio + self.posterior._log_mass - self._log_mass  # type: ignore[attr-defined]
 
-    def predictive(self, predictor: Predictor) -> None:
-        return None
-
 
 class MixtureUpdate(Update):
     """Each component is updated, and reweighted by its evidence."""
@@ -265,9 +266,9 @@ def update(prior: Distribution, kernel: Kernel, link: Link, statistics: Arrays) 
         return FamilyUpdate(prior, kernel, link, statistics)
     if family is families.Fixed:
         return Update(prior, kernel, link, statistics)
-    if family.__name__ == "Mixture":
+    if family is families.Mixture:
         return MixtureUpdate(prior, kernel, link, statistics)
-    if family.__name__ == "Truncated":
+    if family is families.Truncated:
         whole = update(prior._components[0], kernel, link, statistics)
         return TruncatedUpdate(prior, whole, prior._log_mass)  # type: ignore[attr-defined]
     if family in (families.Flat, families.Uniform) and (limit := kernel.limit(link)):
@@ -277,6 +278,8 @@ def update(prior: Distribution, kernel: Kernel, link: Link, statistics: Arrays) 
             return flat
         inside = low.shape[-1] == high.shape[-1] == 1 and (low >= limit.low) & (high <= limit.high)
         if link == IDENTITY and np.all(inside):
+            if prior.proper and not any(x.any() for x in statistics):
+                return Update(prior, kernel, link, statistics)
             return TruncatedUpdate(prior, flat, ZERO)
     raise NotConjugateError(f"A {family.__name__} prior does not fit its role.")
 
@@ -290,7 +293,7 @@ def kernels_of(prior: Distribution) -> set[Kernel] | None:
         return {PRIORS[families.Normal].kernel}
     if family in (families.Flat, families.Uniform, families.Fixed):
         return None
-    if family.__name__ not in ("Mixture", "Truncated"):
+    if family not in (families.Mixture, families.Truncated):
         return set()
     wanted = [found for part in prior._components if (found := kernels_of(part)) is not None]
     return set.intersection(*wanted) if wanted else None

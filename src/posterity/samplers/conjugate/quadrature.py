@@ -1,2 +1,0 @@
-def averaged_over(posterior, at):
-    return None
