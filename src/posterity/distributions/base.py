@@ -136,6 +136,18 @@ class Distribution(Hooks):
         raw = self._draw(stream, (*self._batch_shape, frame.n_sets, frame.count))
         return frame.drawn_from(stream).wrap(raw)
 
+    def transform(
+        self, f: Callable[[Any], Any], *, inverse: Callable[[Any], Any] | None = None
+    ) -> "Distribution":
+        """The distribution of f(X), with its Jacobian.
+
+        `po.odds`, `po.log_odds`, `po.expit`, `np.log` and `np.exp` need no `inverse`. Any other `f`
+        must be monotone and take one number.
+        """
+        from posterity.distributions.combinators.transformed import transform
+
+        return transform(self, f, inverse)
+
     def to_scipy(self) -> Any:
         """The same distribution, as a frozen one from `scipy.stats`."""
         from scipy import stats
@@ -205,10 +217,14 @@ class Distribution(Hooks):
             raise InputTypeError(f"{type(self).__name__} is continuous. Use .{instead}().")
 
 
-def as_distribution(value: Any, name: str) -> Distribution:
+def as_distribution(value: Any, name: str = "value") -> Distribution:
     """`value`, which must be one of our distributions or one of SciPy's."""
     if isinstance(value, Distribution):
         return value
+    from posterity.distributions.from_scipy import from_scipy
+
+    if (adapted := from_scipy(value, name)) is not None:
+        return adapted
     raise InputTypeError(
         f"{name} must be a Distribution, such as po.Normal(0, 1), not {value!r:.80}."
     )

@@ -13,7 +13,7 @@ from posterity.core.hidden import PLAIN, Frame, Hidden, broadcast_shapes, expand
 from posterity.core.inputs import as_shape, require_aligned
 from posterity.core.linked import Array
 from posterity.core.streams import digest
-from posterity.distributions.domains import Domain
+from posterity.distributions.domains import Domain, keep_valid
 
 if TYPE_CHECKING:
     from posterity.distributions.base import Distribution
@@ -80,6 +80,13 @@ class Structure:
         self._batch_shape: Shape = broadcast_shapes(shapes)
         if size and self._batch_shape != size:
             raise InputError(f"size is {size}, but the parameters have shape {self._batch_shape}.")
+
+    def _restrict(self, name: str, ok: Array, complaint: str) -> None:
+        """Check a rule that ties the argument `name` to the others."""
+        if not ok.all():
+            value = self._frame.wrap(self._arguments[name].raw)
+            label = f"{type(self).__name__}'s {name}"
+            self._arguments[name] = keep_valid(ok, value, label, complaint)
 
     def _map(self, function: Callable[[Hidden], Hidden]) -> Self:
         """The same distribution with each argument, at any depth, moved to new hidden axes."""

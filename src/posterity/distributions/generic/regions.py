@@ -1,6 +1,6 @@
 """The densest region that holds a given probability, which may come in several pieces."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from posterity.distributions.hooks import Hooks
 
 
-def densest_set(distribution: "Hooks", prob: float) -> tuple[Array, Array]:
+def densest_set(distribution: "Hooks", prob: Any) -> tuple[Array, Array]:
+    """`prob` is a number or, for a density with several peaks, a raw array."""
     if distribution._unimodal:
         low, high = (np.broadcast_to(x, distribution._raw_shape) for x in distribution._hpd(prob))
         return low[None], high[None]
@@ -39,7 +40,7 @@ def _heaviest_values(distribution: "Hooks", prob: float) -> tuple[Array, Array]:
     return low, high
 
 
-def _level_set(line: Line, prob: float) -> tuple[Array, Array]:
+def _level_set(line: Line, prob: float | Array) -> tuple[Array, Array]:
     """Lower a level through the density until the part above it holds `prob`."""
     distribution = line.distribution
     quantiles = line.position(distribution._quantile(line.column(np.arange(1, 64) / 64)))
@@ -78,13 +79,13 @@ def _level_set(line: Line, prob: float) -> tuple[Array, Array]:
         return (below[1::2] - below[::2]).sum(axis=0) - prob, None
 
     start = -_rough_level(heights, distribution._cdf(line.value(grid)[0]), prob)
-    depth = find_root(surplus, -1e299, 1e299, start, first_slope=min(prob, 1 - prob))
+    depth = find_root(surplus, -1e299, 1e299, start, first_slope=np.minimum(prob, 1 - prob))
     x, real, _ = crossings(-depth)
     x = choose(real, x, np.nan)
     return x[::2], x[1::2]
 
 
-def _rough_level(heights: Array, cdf: Array, prob: float) -> Array:
+def _rough_level(heights: Array, cdf: Array, prob: float | Array) -> Array:
     """The height of the lowest grid cell that is needed."""
     cells = heights[1:] / 2 + heights[:-1] / 2
     order = np.argsort(-cells, axis=0)

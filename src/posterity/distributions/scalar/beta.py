@@ -59,6 +59,13 @@ class Beta(BetaLike):
     def __init__(self, a: Any, b: Any, *, size: Any = None) -> None:
         super().__init__(a=a, b=b, size=size)
 
+    @classmethod
+    def from_mean(cls, mean: Any, *, sample_size: Any, size: Any = None) -> "Beta":
+        """The beta with this mean that is worth `sample_size` = a + b observations."""
+        from posterity.distributions import elicitation
+
+        return elicitation.beta_from_mean(mean, sample_size, size)
+
     @property
     def _unimodal(self) -> bool:
         return not (np.maximum(*self._ab) < 1).any()

@@ -1,6 +1,7 @@
 """What the named families of single numbers share."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Self
 
 import numpy as np
 
@@ -8,7 +9,6 @@ from posterity.core.errors import InputTypeError
 from posterity.core.hidden import expand
 from posterity.core.linked import Array
 from posterity.distributions.base import Distribution
-from posterity.distributions.domains import keep_valid
 from posterity.distributions.support import Integers, Reals
 
 REAL_LINE = Reals()
@@ -20,6 +20,28 @@ COUNTS = Integers(0)
 
 class Scalar(Distribution):
     """A family that may also write `_tail`, so that plain tails are not rounded through logs."""
+
+    @classmethod
+    def from_moments(cls, *, mean: Any, sd: Any, **fixed: Any) -> Self:
+        """The member of a two-parameter continuous family with this mean and standard deviation.
+
+        `fixed` gives any third parameter, such as the `df` of a StudentT.
+        """
+        from posterity.distributions import elicitation
+
+        return elicitation.from_moments(cls, mean, sd, fixed)
+
+    @classmethod
+    def from_quantiles(cls, quantiles: Mapping[float, Any], **fixed: Any) -> Self:
+        """The member of a two-parameter continuous family with two given quantiles.
+
+        Args:
+            quantiles: Values by their probabilities, such as `{0.05: 0.1, 0.95: 0.6}`.
+            fixed: Any third parameter, such as the `df` of a StudentT.
+        """
+        from posterity.distributions import elicitation
+
+        return elicitation.from_quantiles(cls, quantiles, fixed)
 
     @property
     def _unimodal(self) -> bool:
@@ -38,13 +60,6 @@ class Scalar(Distribution):
         """`_log_tail` for a family whose `_tail` does not underflow."""
         tail = self._tail(x, upper)
         return np.where(tail < 0.5, np.log(tail), np.log1p(-self._tail(x, not upper)))
-
-    def _restrict(self, name: str, ok: Array, complaint: str) -> None:
-        """Check a rule that ties the argument `name` to the others."""
-        if not ok.all():
-            value = self._frame.wrap(self._arguments[name].raw)
-            label = f"{type(self).__name__}'s {name}"
-            self._arguments[name] = keep_valid(ok, value, label, complaint)
 
     def _plain(self, *raws: Array) -> list[Any]:
         """Raw parameters as the numbers or arrays that SciPy takes."""
