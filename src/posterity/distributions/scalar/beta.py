@@ -6,6 +6,7 @@ import numpy as np
 
 from posterity.core.linked import Array, from_log, from_logit
 from posterity.distributions import generic
+from posterity.distributions.base import Distribution
 from posterity.distributions.domains import POSITIVE
 from posterity.distributions.numerics.bell import beta_ends
 from posterity.distributions.numerics.elementary import choose, patch, times
@@ -60,7 +61,7 @@ class Beta(BetaLike):
         super().__init__(a=a, b=b, size=size)
 
     @classmethod
-    def from_mean(cls, mean: Any, *, sample_size: Any, size: Any = None) -> "Beta":
+    def from_mean(cls, mean: Any, *, sample_size: Any, size: Any = None) -> Distribution:
         """The beta with this mean that is worth `sample_size` = a + b observations."""
         from posterity.distributions import elicitation
 

@@ -1,7 +1,7 @@
 """What the named families of single numbers share."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +22,7 @@ class Scalar(Distribution):
     """A family that may also write `_tail`, so that plain tails are not rounded through logs."""
 
     @classmethod
-    def from_moments(cls, *, mean: Any, sd: Any, **fixed: Any) -> Self:
+    def from_moments(cls, *, mean: Any, sd: Any, **fixed: Any) -> Distribution:
         """The member of a two-parameter continuous family with this mean and standard deviation.
 
         `fixed` gives any third parameter, such as the `df` of a StudentT.
@@ -32,7 +32,7 @@ class Scalar(Distribution):
         return elicitation.from_moments(cls, mean, sd, fixed)
 
     @classmethod
-    def from_quantiles(cls, quantiles: Mapping[float, Any], **fixed: Any) -> Self:
+    def from_quantiles(cls, quantiles: Mapping[float, Any], **fixed: Any) -> Distribution:
         """The member of a two-parameter continuous family with two given quantiles.
 
         Args:
