@@ -21,7 +21,7 @@ class Model:
 
     Args:
         likelihood: Returns the Distribution of the data, or a dict of them for a dict of data.
-        log_prior: Returns an extra term for the log prior, such as a joint prior on hyperparameters.
+        log_prior: Returns an extra term of the log prior, such as a joint prior's log density.
         **priors: Each a Distribution, a `scipy.stats` distribution, or a function of other
             parameters and known values that returns one.
 

@@ -23,6 +23,7 @@ def spd(m):
     return m @ m.T + np.eye(3)
 
 
+NAMES = {"np": np, "po": po, "special": special, "X": X, "spd": spd}
 EXPRESSIONS = """
 2 * s + v; X[:, 0] * s; v[:, None] * w; v**2 + 2**s; -abs(v - 1) / s; divmod(v, 0.3)[1]; v > s
 special.gammaln(v); np.maximum(v, s); np.where(v > 0.5, v, s); np.clip(v, 0.3, s + 1); v.round(1)
@@ -48,9 +49,9 @@ def one_value(raw, i, j):
 
 @pytest.mark.parametrize("expression", EXPRESSIONS)
 def test_a_batch_acts_as_each_of_its_values(expression):
-    found = eval(expression, globals(), {name: BATCH.wrap(raw) for name, raw in RAW.items()})
+    found = eval(expression, NAMES, {name: BATCH.wrap(raw) for name, raw in RAW.items()})
     for i, j in np.ndindex(SETS, SAMPLES):
-        plain = eval(expression, globals(), {n: one_value(raw, i, j) for n, raw in RAW.items()})
+        plain = eval(expression, NAMES, {n: one_value(raw, i, j) for n, raw in RAW.items()})
         assert found.shape == np.shape(plain)
         np.testing.assert_allclose(one_value(found.raw, i, j), plain, rtol=1e-10)
 

@@ -64,12 +64,19 @@ MISTAKES = {
         lambda: MODEL.fit(1, n=5).update([1, None]),
         lambda: MODEL.log_likelihood([1, None], theta=0.5, n=5),
     ],
-    r"n = nan in data set 'b' is missing": [lambda: MODEL.fit(po.each(Y), n=po.each(pd.Series([200, None, 200], LABELS)))],
+    r"n = nan in data set 'b' is missing": [
+        lambda: MODEL.fit(po.each(Y), n=po.each(pd.Series([200, None, 200], LABELS)))
+    ],
     r"data\[1\] is text \('2'\)": [lambda: MODEL.fit([1, "2"], n=5)],
     r"data\[1\] = 2.5 .* whole number": [lambda: MODEL.fit([1, 2.5], n=5)],
     r"data = -1 .* from 0": [lambda: MODEL.fit(-1, n=5)],
-    r"data = 12 .* up to 10": [lambda: MODEL.fit(12, n=10), lambda: MODEL.fit(12, n=10, method="metropolis")],
-    r"data = 120 in data set 'b' .* up to 110": [lambda: MODEL.fit(po.each(pd.Series(Y, LABELS)), n=110)],
+    r"data = 12 .* up to 10": [
+        lambda: MODEL.fit(12, n=10),
+        lambda: MODEL.fit(12, n=10, method="metropolis"),
+    ],
+    r"data = 120 in data set 'b' .* up to 110": [
+        lambda: MODEL.fit(po.each(pd.Series(Y, LABELS)), n=110)
+    ],
     r"n = -3 in data set 1 must be": [lambda: MODEL.fit(po.each([0, 0]), n=po.each([3, -3]))],
     r"data\[0\] = inf must be finite": [lambda: LINE.fit([np.inf], x=1)],
     r"data\[1\] = -1 is impossible under Uniform": [
@@ -88,7 +95,9 @@ MISTAKES = {
         lambda: MODEL.fit(Y, n=po.each(N)),
         lambda: MODEL.fit(po.each(Y), n=po.each(N)).simulate(n=N),
     ],
-    r"3 data sets and another has 2|2 data sets and another has 3": [lambda: MODEL.fit(po.each(Y), n=po.each([200, 200]))],
+    r"3 data sets and another has 2|2 data sets and another has 3": [
+        lambda: MODEL.fit(po.each(Y), n=po.each([200, 200]))
+    ],
     r"differ in length": [lambda: MODEL.fit(po.each([[1], [1, 2]]), n=5)],
     r"write 0\.95": [
         lambda: po.Beta(1, 2).hpd(95),
@@ -112,13 +121,15 @@ MISTAKES = {
         lambda: po.Model(lambda theta: None, theta=po.Beta(1, 1)).fit(1),
     ],
     r"cycle: (a -> b -> a|b -> a -> b)": [
-        lambda: po.Model(lambda a: po.Normal(a, 1), a=lambda b: po.Normal(b, 1), b=lambda a: po.Normal(a, 1))
+        lambda: po.Model(
+            lambda a: po.Normal(a, 1), a=lambda b: po.Normal(b, 1), b=lambda a: po.Normal(a, 1)
+        )
     ],
     r"must return one number": [lambda: po.metropolis(lambda x: -(x**2), {"x": po.Flat(size=2)})],
     r"rng must be": [lambda: MODEL.fit(1, n=2, rng=-1), lambda: MODEL.fit(1, n=2, rng="seed")],
     r"draws must be a whole number": [lambda: MODEL.fit(1, n=2, draws=2.5)],
     r"improper": [lambda: po.Model(binomial, theta=po.Flat(low=0)).prior(n=1)["theta"].mean()],
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize(

@@ -12,9 +12,9 @@ class Batch(Hidden, WithinReductions):
     """Many values that pass for one. Whatever would need a single value raises."""
 
     def _refuse(self, *args: Any, **kwargs: Any) -> Any:
-        raise InputTypeError("A Batch of values cannot be turned into one number or array.")
+        raise InputTypeError("A Batch of values cannot be turned into one number.")
 
-    __array__ = __float__ = __int__ = __index__ = _refuse
+    __float__ = __int__ = __index__ = _refuse
 
     def copy(self) -> "Batch":
         return self

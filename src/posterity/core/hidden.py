@@ -156,6 +156,9 @@ class Hidden(NDArrayOperatorsMixin):
         raw = operations.FUNCTIONS[function](raw_of, *args, **kwargs)
         return tuple(map(frame.wrap, raw)) if isinstance(raw, tuple) else frame.wrap(raw)
 
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        raise InputTypeError("Many values cannot be used as one array here. Try their .values.")
+
     def __bool__(self) -> bool:
         raise InputTypeError(f"A {type(self).__name__} holds many values, not one truth value.")
 
@@ -203,9 +206,6 @@ class Each(Hidden, WithinReductions):
     def values(self) -> Any:
         """The array, with the data sets along its first axis."""
         return self.frame.result(self.raw)
-
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
-        raise InputTypeError("A po.each value cannot be used here. Its array is .values.")
 
     def __repr__(self) -> str:
         return f"each({np.array2string(np.asarray(self.values), threshold=6, separator=', ')})"

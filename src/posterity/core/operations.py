@@ -146,7 +146,9 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.sort: lambda lift, a, axis=-1: _along(np.sort, lift, a, axis),
     np.argsort: lambda lift, a, axis=-1: _along(np.argsort, lift, a, axis),
     np.diff: lambda lift, a, n=1, axis=-1: _along(np.diff, lift, a, axis, n=n),
-    np.append: lambda lift, a, b, axis=None: _joined(lambda x: np.append(*x, axis), lift, [a, b]),
+    np.append: lambda lift, a, b, axis=None: _joined(
+        lambda x: np.append(x[0], x[1], axis), lift, [a, b]
+    ),
     np.full_like: lambda lift, a, value: np.zeros_like(np.asarray(lift(a))) + lift(value),
     np.interp: lambda lift, x, xp, fp, **limits: np.interp(lift(x), xp, fp, **limits),
     np.where: _where,

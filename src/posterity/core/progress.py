@@ -32,7 +32,7 @@ def progress_bar(
             elif show and time.monotonic() - start > DELAY_SECONDS:
                 from tqdm import tqdm  # only now, so that quick work never pays for the import
 
-                class Bar(tqdm):
+                class Bar(tqdm):  # type: ignore[type-arg]
                     monitor_interval = 0  # tqdm's watchdog thread would outlive the call
 
                 bar = stack.enter_context(

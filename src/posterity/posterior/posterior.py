@@ -144,8 +144,8 @@ class Posterior:
     def update(self, data: Any, /, *, rng: Seed = None, **known: Any) -> "Posterior":
         """The posterior after more data: the same as fitting all of it at once.
 
-        It takes the options of `Model.fit`, and keeps those of the last fit, except `start`. A known
-        value that is left out carries over, unless it differed from row to row.
+        It takes the options of `Model.fit`, and keeps those of the last fit, except `start`.
+        A known value that is left out carries over, unless it differed from row to row.
         """
         options = {name: value for name, value in self._options.items() if name != "start"}
         options |= {name: known.pop(name) for name in OPTIONS & known.keys()}
@@ -167,7 +167,7 @@ class Posterior:
         return prediction.simulate(self._problem, self._values, self._frame, stream, repeats, known)
 
     def predictive(self, /, *, repeats: Any = None, **known: Any) -> Any:
-        """The joint Distribution of what `simulate` draws: a closed form, or a mixture over draws."""
+        """The joint Distribution of what `simulate` draws: a closed form, or else a mixture."""
         return prediction.predictive(
             self._problem, self._solution, self._values, self._frame, repeats, known
         )

@@ -145,7 +145,7 @@ class Problem:
         return self._call(self.definition.likelihood, design.known, values, sets, check)
 
     def log_likelihood(self, values: Values, sets: Any = None, *, check: bool = False) -> Array:
-        """The total over all data, shaped `(sets or 1, samples or 1)`; NaN where arithmetic fails."""
+        """The total over all data, shaped `(sets or 1, samples or 1)`. NaN marks failure."""
         terms = []
         with np.errstate(all="ignore"):
             for experiment in self.experiments:
@@ -165,7 +165,7 @@ class Problem:
         self, statement: Statement, known: Mapping[str, Hidden], values: Values, sets: Any = None
     ) -> dict[str, Any]:
         """What one of the model's functions is called with."""
-        arguments = {}
+        arguments: dict[str, Any] = {}
         for name in statement.names:
             if name in values:
                 arguments[name] = self._as_argument(name, values[name])

@@ -109,7 +109,7 @@ def _require_separable(problem: Problem, old_rows: Known, new: Known) -> None:
     if not changed:
         return
 
-    def leaves(rows: Known) -> list[Array]:
+    def leaves(rows: Mapping[str, Any]) -> list[Array]:
         sources = problem.likelihood(Design({**new, **rows}, {}), problem.probe)
         return [np.asarray(leaf.raw) for d in sources.values() for leaf in d._leaves()]
 
@@ -120,14 +120,16 @@ def _require_separable(problem: Problem, old_rows: Known, new: Known) -> None:
                 new[n] for n, x in old_rows.items() if len(x) == len(rows) and new[n].ndim == x.ndim
             ]
             count = max(map(len, alike), default=1)
-            joined[name] = np.concatenate([rows, _stretch(new[name], (count, *rows.shape[1:]))])
+            joined[name] = np.concatenate(
+                [rows, np.broadcast_to(new[name], (count, *rows.shape[1:]))]
+            )
         return all(map(_splits_into, leaves(joined), before, after))
 
     def half_and_half() -> bool:
         """For a function that takes only as many rows as were fitted."""
         mixed = {
             name: np.concatenate(
-                [rows[: len(rows) // 2], _stretch(new[name], rows.shape)[len(rows) // 2 :]]
+                [rows[: len(rows) // 2], np.broadcast_to(new[name], rows.shape)[len(rows) // 2 :]]
             )
             for name, rows in old_rows.items()
         }
@@ -168,30 +170,27 @@ def _merged(problem: Problem) -> Problem:
     with suppress(Exception):  # a function that cannot take the joined rows keeps them apart
         ((source, made),) = problem.likelihood(old, problem.probe).items()
         data = [e.data[source] for e in (old, new)]
-        known = dict(new.known)
+        known: dict[str, Any] = dict(new.known)
         if repeated := all(_same(old.known[name], x) for name, x in known.items()):
             row_shape = made.shape
         else:
             row_shape = made.shape[1:] if made._batch_shape else made.shape
         rows = [x.reshape(-1, *row_shape) for x in data]
+        all_rows: Any = np.concatenate(rows)
         for name in () if repeated else known:
             per_row = name in old.per_row()
             if per_row or not _same(old.known[name], known[name]):
                 tail = old.known[name].shape[per_row:]
                 parts = zip((old, new), rows, strict=True)
                 known[name] = np.concatenate(
-                    [_stretch(e.known[name], (len(x), *tail)) for e, x in parts]
+                    [np.broadcast_to(e.known[name], (len(x), *tail)) for e, x in parts]
                 )
-        joined = [Experiment.of(known, {source: np.concatenate(rows)})]
+        joined = [Experiment.of(known, {source: all_rows})]
         merged = Problem(problem.definition, problem.known, joined, position=problem.position)
         agrees = _close(merged.log_likelihood(merged.probe), expected).all()
         if agrees and np.isfinite(expected).any() and merged.vectorized >= problem.vectorized:
             return merged
     return problem
-
-
-def _stretch(value: Hidden, shape: tuple[int, ...]) -> Any:
-    return np.broadcast_to(value, shape)
 
 
 def _same(first: Hidden, second: Hidden) -> bool:

@@ -1,0 +1,91 @@
+"""The distribution that results when a function picks its family with an `if`."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from posterity.core.errors import InputError
+from posterity.core.linked import Array
+from posterity.distributions import Distribution
+from posterity.distributions.domains import REAL
+from posterity.distributions.support import Support
+
+
+class Cases(Distribution):
+    """The component numbered `which`, as when a function picks its family with an `if`."""
+
+    domains = {"which": REAL}  # noqa: RUF012
+
+    def __init__(self, *components: Distribution, which: Any) -> None:
+        if len({(d._event_shape, d.discrete) for d in components}) > 1:
+            raise InputError("A function returns both discrete and continuous distributions.")
+        super().__init__(*components, which=which)
+
+    @property
+    def discrete(self) -> bool:  # type: ignore[override]
+        return self._components[0].discrete
+
+    @property
+    def proper(self) -> bool:  # type: ignore[override]
+        return all(component.proper for component in self._components)
+
+    @property
+    def _event_shape(self) -> tuple[int, ...]:
+        return self._components[0]._event_shape
+
+    @property
+    def _support(self) -> Support:
+        return _AnyOf([component._support for component in self._components])
+
+    def _chosen(self, hook: Callable[[Distribution], Array]) -> Array:
+        (which,) = self._arrays
+        chosen = [which == number for number in range(len(self._components))]
+        return np.select(chosen, [hook(component) for component in self._components], np.nan)
+
+    def _logpdf(self, x: Array) -> Array:
+        return self._chosen(lambda d: d._log_density(x))
+
+    def _cdf(self, x: Array) -> Array:
+        return self._chosen(lambda d: d._cdf(x))
+
+    def _mean(self) -> Array:
+        return self._chosen(lambda d: d._mean())
+
+    def _var(self) -> Array:
+        return self._chosen(lambda d: d._var())
+
+    def _sample(self, rng: "np.random.Generator", shape: tuple[int, ...]) -> Array:
+        values = self._chosen(lambda d: d._sample(rng, shape))
+        return values.astype(np.int64) if self.discrete and not np.isnan(values).any() else values
+
+    def _from_free(self, z: Array) -> tuple[Array, Array]:
+        values, log_density = (self._chosen(lambda d, i=i: d._from_free(z)[i]) for i in (0, 1))  # type: ignore[misc]
+        return values, log_density
+
+    def _to_free(self, x: Array, rng: "np.random.Generator | None" = None) -> Array:
+        return self._chosen(lambda d: d._to_free(x, rng))
+
+
+class _AnyOf(Support):
+    def __init__(self, supports: list[Support]) -> None:
+        self.supports = supports
+
+    def contains(self, x: Array) -> Array:
+        return reduce(np.logical_or, (support.contains(x) for support in self.supports))
+
+    def admits(self, x: Array) -> Array:
+        return reduce(np.logical_or, (support.admits(x) for support in self.supports))
+
+    def describe(self, where: tuple[int, ...]) -> str:
+        return " or ".join(support.describe(where) for support in self.supports)
+
+    def free_shape(self, event_shape: tuple[int, ...]) -> tuple[int, ...]:
+        return self.supports[0].free_shape(event_shape)
+
+    def from_free(self, z: Array) -> tuple[Array, Any]:
+        return self.supports[0].from_free(z)
+
+    def to_free(self, x: Array, rng: "np.random.Generator | None" = None) -> Array:
+        return self.supports[0].to_free(x, rng)
