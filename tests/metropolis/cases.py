@@ -288,6 +288,25 @@ def centred_layer(spread):
     )
 
 
+def normal_layers(n_layers, groups, spread):
+    """Centred layers, written by hand, of groups whose means are each seen with unit noise."""
+    y = np.random.default_rng(12).normal(0, np.hypot(1, spread), (n_layers, groups))
+    tau = np.arange(0.001, 8, 0.002)
+    moments, shares = [], []
+    for layer, means in enumerate(y):
+        log_weight = -((means - means.mean()) ** 2).sum() / (2 + 2 * tau**2) - tau**2 / 2
+        log_weight -= (groups - 1) / 2 * np.log1p(tau**2)
+        answer, (small, _) = on_grid(log_weight, tau, tau < 0.1)
+        moments.append((lambda p, layer=layer: p["tau"][layer], *answer))
+        shares.append((lambda p, layer=layer: p["tau"][layer] < 0.1, small, 0.03))
+
+    def log_likelihood(theta, mu, tau):
+        return _normal(y, theta, np.ones(y.shape)) + _normal(theta, mu[:, None], tau[:, None])
+
+    priors = {"theta": po.Flat(size=y.shape), "mu": po.Flat(size=n_layers)}
+    return Case(log_likelihood, priors | {"tau": po.HalfNormal(1, size=n_layers)}, moments, shares)
+
+
 def separated(softplus):
     x, y = np.array([-2.0, -1, -0.5, 0.5, 1, 2]), np.array([0, 0, 0, 1, 1, 1])
     return Case(lambda a, b: (y * (a + b * x) - softplus(a + b * x)).sum(), {"a": FLAT, "b": FLAT})
@@ -298,6 +317,7 @@ SOLVABLE = {
     "50 mildly skewed": lambda: log_gammas(50, 5),
     "banana": lambda: banana(1),
     "thin banana": lambda: banana(10),
+    "very thin banana": lambda: banana(30),
     "funnel, 2": lambda: funnel(2),
     "funnel, 5": lambda: funnel(5),
     "t(3)": lambda: student(1, 3),
@@ -322,6 +342,10 @@ SOLVABLE = {
     "unknown trials": unknown_trials,
     "change point": change_point,
     "centred layer, alike": lambda: centred_layer(0.1),
+    "centred layer, between": lambda: centred_layer(0.45),
+    "centred layer, 30 groups": lambda: normal_layers(1, 30, 0.5),
+    "two centred layers": lambda: normal_layers(2, 8, 0.5),
+    "three centred layers": lambda: normal_layers(3, 6, 0.5),
     "centred layer, varied": lambda: centred_layer(0.8),
 }
 

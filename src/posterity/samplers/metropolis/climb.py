@@ -10,16 +10,23 @@ therefore reports the point of its path whose approximation held the most mass.
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Protocol, Self
 
 import numpy as np
 
 from posterity.core.linked import Array
-from posterity.samplers.metropolis.density import Target
 
-_MAX_STEPS = 100
 _PATIENCE = 4
 _LINE = np.array([1 / 4096, 1 / 256, 1 / 32, 1 / 8, 0.3, 0.6, 1, 1.6, 4, 16, 128])
 _CURVATURES = (1e-4, 1e4)  # so one step rescales an axis by at most 100
+
+
+class Terrain(Protocol):
+    """A log density for each row, such as a Target."""
+
+    def take(self, rows: Array | slice) -> Self: ...
+
+    def __call__(self, x: Array) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -41,12 +48,12 @@ def _stencil(dim: int) -> tuple[Array, tuple[Array, ...]]:
     return np.concatenate([half, -half], axis=1), pairs
 
 
-def climb(target: Target, x: Array, height: Array, basis: Array) -> Peaks:
+def climb(target: Terrain, x: Array, height: Array, basis: Array, steps: int = 100) -> Peaks:
     """Climb from one point `(rows, dim, 1)` in each row of `target`."""
     n, dim = x.shape[:2]
     best = Peaks(x.copy(), basis.copy(), height.copy(), np.full(n, -1e308), np.zeros(n, bool))
     rows, stalled = np.arange(n), np.zeros(n, int)
-    for _ in range(_MAX_STEPS):
+    for _ in range(steps):
         climbers = target.take(rows)
         around = x + basis @ _stencil(dim)[0]
         around_height = climbers(around)
@@ -73,7 +80,8 @@ def climb(target: Target, x: Array, height: Array, basis: Array) -> Peaks:
 
         settled = level & (np.abs(np.log(values)).max(axis=(1, 2)) < 0.5)
         stalled = np.where(level & ~advanced, stalled + 1, 0)
-        best.summit[rows] = settled & (height < best.height[rows] + 1)
+        best.summit[rows] = summit = settled & (height < best.height[rows] + 1)
+        best.factor[rows[summit]], best.centre[rows[summit]] = basis[summit], x[summit]
         going = ~settled & (stalled < _PATIENCE) & (np.abs(basis).max(axis=(1, 2)) < 1e120)
         if not going.all():
             rows, x, height, basis, stalled = (a[going] for a in (rows, x, height, basis, stalled))

@@ -5,13 +5,13 @@ from enum import Enum, auto
 
 import numpy as np
 
-from posterity.core.ess import ess_floor, rank_diagnostics
+from posterity.core.ess import cautious_diagnostics, rank_diagnostics
 from posterity.core.limits import blocks
 from posterity.core.linked import Array
 
 BULK_SHARE, TAIL_SHARE = 1 / 4, 1 / 8
 # How far our estimates may be from ArviZ's, which are the ones promised.
-_ESS_MARGIN, _RHAT_MARGIN = 1.08, 0.9
+_ESS_MARGIN, _RHAT_MARGIN = 1.06, 0.9
 
 
 def rhat_limit(draws: int) -> float:
@@ -24,6 +24,7 @@ class Cause(Enum):
     UNRESOLVED = auto()
     NOT_A_NUMBER = auto()
     TOO_MANY_MODES = auto()
+    OVER_BUDGET = auto()
     POOR_MIXING = auto()
 
 
@@ -42,14 +43,15 @@ def shortfall(x: Array, chains: int) -> Array:
     draws = x.shape[-1]
     if draws < 8 * chains:
         return np.zeros(x.shape[:-1])  # too short for any diagnostic to mean anything
-    bulk, tail = ess_floor(x)
-    result = np.asarray(draws / np.maximum(np.minimum(bulk / BULK_SHARE, tail / TAIL_SHARE), 1e-9))
     rhat_room = (rhat_limit(draws) - 1) * _RHAT_MARGIN
-    # Enough effective draws in each chain imply the R-hat, unless the chains are short.
-    doubtful = np.argwhere((result > 1) | (draws / chains * rhat_room < 5.5))
+
+    def miss(bulk: Array, tail: Array, rhat: Array) -> Array:
+        size = np.minimum(bulk / BULK_SHARE, tail / TAIL_SHARE) / _ESS_MARGIN
+        return np.asarray(np.maximum(draws / size, (rhat - 1) / rhat_room))
+
+    result = miss(*cautious_diagnostics(x, chains))
+    doubtful = np.argwhere(~(result <= 1))
     for block in blocks(len(doubtful), draws):
         index = tuple(doubtful[block].T)
-        bulk, tail, rhat = rank_diagnostics(x[index].reshape(-1, chains, draws // chains))
-        size = np.minimum(bulk / BULK_SHARE, tail / TAIL_SHARE) / _ESS_MARGIN
-        result[index] = np.maximum(draws / size, (rhat - 1) / rhat_room)
+        result[index] = miss(*rank_diagnostics(x[index].reshape(-1, chains, draws // chains)))
     return np.nan_to_num(result, nan=np.inf, posinf=np.inf)

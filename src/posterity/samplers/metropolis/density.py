@@ -7,14 +7,13 @@ are shaped `(sets, dim, n)` instead, so that a stack of matrices applies with on
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
 from posterity.core.limits import blocks
 from posterity.core.linked import Array
 from posterity.core.threads import Item, Result, map_blocks
-from posterity.samplers.metropolis.warps import Warp
 
 _TILE_ELEMENTS = 2**19
 _LONGEST_ITEM = 2**27
@@ -43,6 +42,15 @@ class Density(Protocol):
 
     def overflows(self, z: Array, index: int) -> bool:
         """Whether the -inf at one point `(dim,)` of one data set comes of an overflow."""
+
+
+class Warp(Protocol):
+    """A change of coordinates for each data set."""
+
+    def take(self, rows: Array | slice) -> Self: ...
+
+    def forward(self, x: Array) -> tuple[Array, Array]:
+        """The old coordinates at the new ones, and the log of the Jacobian determinant."""
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,16 @@ from posterity.samplers.metropolis.contract import BULK_SHARE, Cause, Refusal, s
 from posterity.samplers.metropolis.density import Density, Target, pick, spread
 from posterity.samplers.metropolis.modes import survey
 from posterity.samplers.metropolis.moves import Points, block_size
+from posterity.samplers.metropolis.reshape import reshape
 from posterity.samplers.metropolis.run import Plan, Run, run_chains
-from posterity.samplers.metropolis.warmup import Cohort, Pilot, emphasis, improve, try_out
+from posterity.samplers.metropolis.warmup import (
+    LAST_QUICK_STAGE,
+    Cohort,
+    Pilot,
+    emphasis,
+    improve,
+    try_out,
+)
 
 _THINNINGS = np.array(
     [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48]
@@ -146,12 +154,18 @@ class _Driver:
         cohort, pilot = try_out(cohort, self.request.draws, rng)
         refused = self._inspect(cohort, pilot)
         ready = refused | cohort.is_ready(pilot, self.request.draws)
-        ready |= cohort.spent > self.request.budget / 2
+        ready |= 2 * (cohort.spent + cohort.next_cost(self.request.draws)) > self.request.budget
 
-        following = []
-        if not ready.all():
-            lessons, count = pilot.lessons[~ready], pilot.lesson_count[~ready]
-            following += improve(cohort.take(~ready), lessons, count, rng)
+        following: list[Cohort] = []
+        rest = np.flatnonzero(~ready)
+        if rest.size and cohort.stage == LAST_QUICK_STAGE:
+            following, rest, endless = reshape(cohort, pilot, rest, self.request.draws, rng)
+            cause = Cause.UNRESOLVED if self.density.proper else Cause.IMPROPER
+            self._refuse(np.array([*endless]), cause, np.array([*endless.values()]))
+        if rest.size:
+            following += improve(
+                cohort.take(rest), pilot.lessons[rest], pilot.lesson_count[rest], rng
+            )
         rung = np.searchsorted(_THINNINGS[:-1], 0.75 * pilot.stickiness - 0.3)
         jumps = np.where(refused, 0, _THINNINGS[rung])
         for wanted in set(jumps[ready].tolist()):
@@ -183,6 +197,7 @@ class _Driver:
         plan = Plan(request.draws, chains, max(jumps, 1), int(walks), _BURN_IN)
         affordable = (request.budget - cohort.spent) // plan.evaluations
         last = jumps == 0 or cohort.effort >= _MAX_EFFORT or affordable < 3 * cohort.effort
+        last |= 2 * (cohort.spent + cohort.next_cost(request.draws)) > request.budget
         if request.thin:
             local = request.thin // 2 * walks
             plan = replace(plan, jumps=request.thin - local, local=local)
@@ -223,6 +238,8 @@ class _Driver:
         miss = np.maximum(miss, run.dominance / max(0.003, 30 / plan.draws))
         miss[list(broken)] = 0
         short = np.flatnonzero(~(miss <= 1))
+        if cohort.spent > self.request.budget:
+            self._refuse(target.sets, Cause.OVER_BUDGET)
         if last or not short.size:
             for row in short:
                 refusal = Refusal(Cause.POOR_MIXING, worst=int(misses[:, row].argmax()))

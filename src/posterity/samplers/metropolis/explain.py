@@ -28,6 +28,9 @@ def explain(
     match refusal.cause:
         case Cause.NO_DENSITY:
             return NO_DENSITY
+        case Cause.OVER_BUDGET:
+            names = ", ".join(density.parameters)
+            return f"The budget is too small for {z.shape[1]:,} draws of {names}. {limit}"
         case Cause.IMPROPER:
             return (
                 f"The posterior is improper: it does not fall away as {name} moves ever farther "

@@ -12,7 +12,7 @@ from posterity.samplers.metropolis.density import squared_length
 from posterity.samplers.metropolis.mixture import Mixture
 from posterity.samplers.metropolis.warps import Bend
 
-_HEAVY_SHARE = (0.05, 0.5)
+_HEAVY_SHARE = (0.05, 0.3)
 _NEGLIGIBLE_WEIGHT = 1e-5
 _SPLIT_OFFSET = 0.6
 _REDUNDANT_SHARE = 0.5  # of the proposal density at its own points

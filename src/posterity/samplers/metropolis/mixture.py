@@ -12,7 +12,7 @@ import numpy as np
 
 from posterity.core.linked import Array
 from posterity.samplers.metropolis.density import pick, squared_length, transform
-from posterity.samplers.metropolis.warps import Warp
+from posterity.samplers.metropolis.warps import AxisWarp
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Mixture:
     def take(self, rows: Array | slice) -> "Mixture":
         return Mixture(self.weight[rows], self.centre[rows], self.factor[rows], self.heavy[rows])
 
-    def warped(self, warp: Warp) -> "Mixture":
+    def warped(self, warp: AxisWarp) -> "Mixture":
         """About the same proposal, in a warp's new coordinates."""
         parts = warp.backward(self.centre[..., 0].swapaxes(1, 2))
         centre, slope = (part.swapaxes(1, 2)[..., None] for part in parts)

@@ -77,7 +77,8 @@ def solve(
         )
     size = sum(prod(parameter.shape) for parameter in density.parameters.values())
     require_memory(size * density.n_sets * options.draws, "The draws", "Ask for fewer draws")
-    budget = options.budget or max(_BUDGET_PER_DRAW * options.draws, _LEAST_BUDGET)
+    per_draw = max(_BUDGET_PER_DRAW, 2 * (options.thin or 0))
+    budget = options.budget or max(per_draw * options.draws, _LEAST_BUDGET)
     options = replace(options, budget=budget)
     total = density.n_sets * options.draws
     with progress_bar(total, "Sampling", options.progress) as tick, np.errstate(all="ignore"):
@@ -122,6 +123,8 @@ def _sample(
             outcome = sample(density, request, rng, tick)
     if [r.cause for r in outcome.refusals.values()].count(Cause.NO_DENSITY) == density.n_sets:
         raise ConvergenceError(f"{NO_DENSITY} The parameters are {', '.join(density.parameters)}.")
+    for index in outcome.refusals:  # an improper posterior can carry its draws to infinity
+        outcome.z[:, index] = np.nan_to_num(outcome.z[:, index], posinf=1e150, neginf=-1e150)
     return outcome
 
 

@@ -17,6 +17,7 @@ from posterity.samplers.metropolis.warps import Stretch
 _TAIL_RADII = np.array([30.0, 1e3])
 _FAR_RADII = np.array([1e20, 1e40])
 _BISECTIONS = 50
+_STRETCH = 2.5
 
 
 def _main_component(mixture: Mixture) -> tuple[Array, Array, Array]:
@@ -46,7 +47,7 @@ def heavy_coordinates(target: Target, mixture: Mixture) -> Array:
 def stretched(target: Target, mixture: Mixture, chosen: Array) -> tuple[Target, Mixture]:
     """Both, in coordinates where the `chosen` tails are light."""
     centre, _, sd = _main_component(mixture)
-    stretch = Stretch(chosen, centre, sd)
+    stretch = Stretch(_STRETCH * chosen, centre, sd)
     return target.warped(stretch), mixture.warped(stretch)
 
 

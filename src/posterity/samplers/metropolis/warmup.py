@@ -31,9 +31,11 @@ from posterity.samplers.metropolis.moves import (
 
 _COMPONENTS = (1, 1, 2, 4, 6, 8, 12, 16, 16, 24, 24, 32)  # by stage
 _GOALS = (1.1, 1.25, 1.45, 1.7)  # the stickiness that ends each quick stage
-_LAST_STAGE = 32
+LAST_QUICK_STAGE, _LAST_STAGE = len(_GOALS) - 1, 32
 _SNAPSHOTS, _STEPS_PER_SNAPSHOT = 4, 5
+_WALK_STEPS = 1 + _SNAPSHOTS * _STEPS_PER_SNAPSHOT
 _LOCAL_ACCEPTANCE = 0.3
+_HOPELESS = 1e4
 _MOST_LURE = 5.0
 _SPREADING = 1.08
 _TILT, _MOST_TILT = 0.6, 5.0  # for each sd of the log density, and in all
@@ -49,6 +51,7 @@ class Cohort:
     walkers: Array | None = None  # (sets, dim, n)
     stage: int = 0
     effort: int = 1  # by how much to lengthen a run, because earlier ones fell short
+    sliced: bool = False
     spent: int = 0  # density evaluations for each set
 
     def take(self, rows: Array | slice) -> "Cohort":
@@ -62,7 +65,7 @@ class Cohort:
 
     @property
     def walks(self) -> bool:
-        return self.stage >= len(_GOALS)
+        return self.stage > LAST_QUICK_STAGE
 
     @property
     def n_walkers(self) -> int:
@@ -73,7 +76,13 @@ class Cohort:
         if not self.walks:
             return pilot.stickiness <= _GOALS[self.stage] * self.effort
         affordable = pilot.stickiness <= 1.5 + self.spent / max(draws, 20_000)
-        return (affordable & ~pilot.spreading) | (self.stage >= _LAST_STAGE)
+        hopeless = (pilot.stickiness > _HOPELESS) & (self.stage >= _LAST_STAGE / 2)
+        return (affordable & ~pilot.spreading) | hopeless | (self.stage >= _LAST_STAGE)
+
+    def next_cost(self, draws: int) -> int:
+        """At least the density evaluations of the next stage."""
+        following = replace(self, stage=self.stage + 1)
+        return 2 * following.pilot_size(draws) + following.walks * self.n_walkers * _WALK_STEPS
 
     def pilot_size(self, draws: int) -> int:
         """Enough points to fit the next proposal, and more when a long run will repay them."""
@@ -179,7 +188,7 @@ def _walk(
         stickiness=stickiness,
         spreading=_spreading(cohort.walkers, walkers.x),
     )
-    spent = cohort.spent + n * (1 + _SNAPSHOTS * _STEPS_PER_SNAPSHOT)
+    spent = cohort.spent + n * _WALK_STEPS
     return replace(cohort, walkers=walkers.x, step=step, spent=spent), pilot
 
 

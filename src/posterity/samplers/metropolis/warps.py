@@ -18,7 +18,7 @@ _MOST_BEND = 0.85
 
 
 @dataclass(frozen=True)
-class Warp(ABC):
+class AxisWarp(ABC):
     """Every array is `(sets, dim, 1)`. Where `amount` is 0 the coordinate is unchanged."""
 
     amount: Array
@@ -29,7 +29,6 @@ class Warp(ABC):
         return replace(self, amount=self.amount[rows], centre=self.centre[rows], sd=self.sd[rows])
 
     def forward(self, x: Array) -> tuple[Array, Array]:
-        """z, and the log of the Jacobian determinant."""
         chosen = np.flatnonzero(self.amount.any(axis=(0, 2)))
         centre, unit = self.centre[:, chosen], _KNEE * self.sd[:, chosen]
         moved, slope = self._forward((x[:, chosen] - centre) / unit, self.amount[:, chosen])
@@ -52,17 +51,17 @@ class Warp(ABC):
     def _backward(self, z: Array, amount: Array) -> Array: ...
 
 
-class Stretch(Warp):
-    """z = sinh(x), which turns a power-law tail in z into an exponential tail in x."""
+class Stretch(AxisWarp):
+    """z = sinh(amount * x) / amount, which turns a power-law tail in z into an exponential tail in x."""
 
     def _forward(self, x: Array, amount: Array) -> tuple[Array, Array]:
-        return np.where(amount, np.sinh(x), x), np.cosh(amount * x)
+        return np.where(amount, np.sinh(amount * x) / (amount + (amount == 0)), x), np.cosh(amount * x)
 
     def _backward(self, z: Array, amount: Array) -> Array:
-        return np.where(amount, np.arcsinh(z), z)
+        return np.where(amount, np.arcsinh(amount * z) / (amount + (amount == 0)), z)
 
 
-class Bend(Warp):
+class Bend(AxisWarp):
     """A map that skews a normal towards the side that `amount` points to.
 
     On that side it is a parabola, which makes the tail exponential, like that of the logarithm of
@@ -87,7 +86,8 @@ class Bend(Warp):
         mean = z @ share
         sd = np.sqrt((z - mean) ** 2 @ share)
         standard = np.clip((z - mean) / sd, -4, 4)
-        skew = (standard * standard * standard) @ share
-        clear = np.abs(skew) > np.maximum(0.1, 3 * np.sqrt(6 / total))
+        cubes = standard * (standard * standard - 3)
+        skew = cubes @ share
+        clear = np.abs(skew) > np.maximum(0.1, 3 * np.sqrt((cubes * cubes) @ share / total))
         amount = np.where(clear, np.clip(skew * _KNEE / 2.3, -_MOST_BEND, _MOST_BEND), 0)
         return cls(amount, mean - amount * sd / (2 * _KNEE), np.where(sd > 0, sd, 1))
