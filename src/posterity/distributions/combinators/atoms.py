@@ -41,6 +41,20 @@ class Combinator(Distribution):
             np.diff(x, axis=0, prepend=-np.inf) == 0, 0, np.exp(self._log_density(x))
         )
 
+    def _anywhere(
+        self,
+        tail: Callable[[Array, bool], Array],
+        x: Array,
+        upper: bool,
+        before: float,
+        after: float,
+    ) -> Array:
+        log = super()._anywhere(tail, x, upper, before, after)
+        if not self._atoms or not (at_bottom := x == self._range.low).any():
+            return log
+        mass = log_point_mass(self, x)  # the lower end may itself hold mass
+        return np.where(at_bottom & (mass > -np.inf) & (x < self._range.high), tail(x, upper), log)
+
     def _mode(self) -> Array:
         if not self._atoms:
             return super()._mode()
@@ -67,7 +81,12 @@ class Combinator(Distribution):
             spare - self._sf(x),
         ]
         grid = np.sort(stacked(starts, self._raw_shape).clip(0, spare), axis=0)
-        return ends(find_peak(lambda below: np.subtract(*ends(below)), grid, rounds=7))
+
+        def shortness(below: Array) -> Array:
+            # A faint tilt centres the interval on a flat top.
+            return np.subtract(*ends(below)) * (1 + 1e-9 * np.abs(below / spare - 0.5))
+
+        return ends(find_peak(shortness, grid, rounds=7))
 
     def _hpd_set(self, prob: float) -> tuple[Array, Array]:
         if not self._atoms:

@@ -28,6 +28,7 @@ from posterity.distributions.multivariate.finite import random_positions
 from posterity.distributions.multivariate.joint import Joint, marginal_of, per_element
 from posterity.distributions.multivariate.spaces import SHARES
 from posterity.distributions.numerics.elementary import choose, log1mexp, log_sum_exp
+from posterity.distributions.scalar.bounded import Circle
 from posterity.distributions.structure import show
 from posterity.distributions.support import Integers, Support
 
@@ -72,12 +73,41 @@ class Mixture(Combinator):
     @cached_property
     def _support(self) -> Support:
         supports = [component._range for component in self._components]
+        if any(isinstance(support, Circle) for support in supports):
+            # Angles share one turn: that of a component such as Uniform(-pi, pi), if there is one.
+            turn = min(
+                supports,
+                key=lambda s: (
+                    not np.allclose(s.high - s.low, 2 * np.pi, equal_nan=True),
+                    type(s) is Circle,
+                ),
+            )
+            return Circle(turn.low, turn.high)
         low = reduce(np.fmin, (np.asarray(support.low) for support in supports))
         high = reduce(np.fmax, (np.asarray(support.high) for support in supports))
         others = [d for d in self._components if not isinstance(d._support, Integers)]
         whole = len(others) < len(supports) and self.discrete
         whole = whole and all(is_whole(np.nan_to_num(d._values(0.0))).all() for d in others)
         return span(low, high, supports, whole=whole)
+
+    @property
+    def _has_tails(self) -> bool:
+        """Those of angles come from the density, since each component has a turn of its own."""
+        return not isinstance(self._support, Circle) or self._slab is not None
+
+    @cached_property
+    def _slab(self) -> int | None:
+        """The position of the one continuous component, if the others are all spikes."""
+        others = [i for i, component in enumerate(self._components) if type(component) is not Fixed]
+        if len(others) != 1 or self.discrete or atoms_of(self._components[others[0]]):
+            return None
+        return others[0]
+
+    def _wrap(self, x: Array) -> Array:
+        if not isinstance(support := self._support, Circle):
+            return x
+        outside = (x < support.low) | (x > support.high)
+        return np.where(outside, support.low + (x - support.low) % (2 * np.pi), x)
 
     @cached_property
     def _atoms(self) -> list[Array]:
@@ -111,6 +141,7 @@ class Mixture(Combinator):
         )  # type: ignore[return-value]
 
     def _logpdf(self, x: Array) -> Array:
+        x = self._wrap(x)
         density = self._log_average(lambda d: d._log_density(x))
         if not self._atoms or not (at_atom := is_atom(self, x)).any():
             return density
@@ -120,20 +151,18 @@ class Mixture(Combinator):
         def tail(upper: bool) -> Array:
             return self._log_average(lambda d: d._logsf(x) if upper else d._logcdf(x))
 
+        if not self._has_tails:
+            return super()._log_tail(x, upper)
         log = tail(upper)
         return (
             np.where(near, log1mexp(tail(not upper)), log) if (near := log > -1e-3).any() else log
         )
 
     def _inverse_tail(self, p: Array, upper: bool) -> Array:
-        spikes = [type(component) is Fixed for component in self._components]
-        if spikes.count(False) != 1 or self.discrete:
+        if (position := self._slab) is None:
             return generic.inverse_tail(self, p, upper)
         # Beside spikes alone, the slab's own quantile serves.
-        position = spikes.index(False)
         slab, weight = self._components[position], np.exp(self._log_weights[position])
-        if atoms_of(slab):
-            return generic.inverse_tail(self, p, upper)
         x, left = np.full(np.broadcast_shapes(p.shape, self._raw_shape), np.nan), p
         for point, mass in zip(*self._points, strict=True) if self._atoms else ():
             before = weight * (slab._sf(point) if upper else slab._cdf(point))
@@ -152,21 +181,27 @@ class Mixture(Combinator):
         )
 
     def _rough_quantile(self, p: Array, upper: bool) -> Array:
+        if not self._has_tails:
+            return super()._rough_quantile(p, upper)
         level = np.clip(p, 1e-300, 1 - 1e-16)
         return self._average(
             lambda d: np.asarray(d._upper_quantile(level) if upper else d._quantile(level))
         )
 
     def _mean(self) -> Array:
+        if not self._has_tails:
+            return super()._mean()
         return self._average(lambda d: np.asarray(d._mean()))
 
     def _var(self) -> Array:
+        if not self._has_tails:
+            return super()._var()
         mean = self._mean()
         var = self._average(lambda d: d._var() + np.square(np.asarray(d._mean()) - mean))
         return np.where(np.isinf(mean), np.inf, var)
 
     def _landmarks(self) -> Array:
-        return stacked([component._landmarks() for component in self._components], self._raw_shape)
+        return self._wrap(stacked([d._landmarks() for d in self._components], self._raw_shape))
 
     def _values(self, tail: float) -> Array:
         values = stacked([d._values(tail) for d in self._components], self._raw_shape)
@@ -180,7 +215,7 @@ class Mixture(Combinator):
             values = self._fill(values, chosen == position, component, rng)
         if (invalid := np.isnan(weights).any(axis=-1)).any():
             return choose(per_element(invalid, len(self._event_shape)), np.nan, values)
-        return values if self._event_shape else self._as_values(values)
+        return values if self._event_shape else self._as_values(self._wrap(values))
 
     def _fill(
         self, values: Array, mask: Array, component: Distribution, rng: "np.random.Generator"

@@ -7,21 +7,27 @@ from typing import Any, ClassVar
 import numpy as np
 
 from posterity.core import matrices
-from posterity.core.lazy import special
 from posterity.core.linked import Array
 from posterity.distributions.base import Distribution, Shape, total
 from posterity.distributions.domains import POSITIVE, keep_valid
+from posterity.distributions.multivariate.entries import Entries
+from posterity.distributions.multivariate.joint import Joint, build, per_element
 from posterity.distributions.multivariate.spaces import (
     POSITIVE_DEFINITE,
     PositiveDefinite,
     diagonal,
     gram,
+    identity,
+    outer,
     transposed,
 )
 from posterity.distributions.multivariate.triangular import divide, log_determinant, squared_length
+from posterity.distributions.numerics.gamma import log_poisson
+from posterity.distributions.numerics.variates import gamma_variates
+from posterity.distributions.scalar import Gamma, InverseGamma, Normal, StudentT
 
 
-class _Bartlett(Distribution):
+class _Bartlett(Joint):
     """A matrix tied to a triangle of independent values: normal ones below the diagonal, and on it
     the roots of chi-squared ones with df, df - 1, ... degrees of freedom."""
 
@@ -51,6 +57,14 @@ class _Bartlett(Distribution):
     def _half_dfs(self) -> Array:
         return (self._arrays[0][..., None, :, :] - self._rows) / 2
 
+    @property
+    def _regression(self) -> tuple[Array, Array, Array]:
+        """For each entry of `scale`: the row's variance, and the column's slope and residual."""
+        scale = np.asarray(self._arrays[1])
+        row, column = diagonal(scale)[..., :, None, :, :], diagonal(scale)[..., None, :, :, :]
+        residual = (column - scale**2 / row) * (1 - identity(self._event_shape[0]))
+        return row, scale / row, residual
+
     def _triangle(self, factor: Array) -> Array:
         """The triangle of the matrix that has this Cholesky factor."""
         raise NotImplementedError
@@ -58,7 +72,7 @@ class _Bartlett(Distribution):
     def _logpdf_of_factor(self, factor: Array) -> Array:
         triangle, side = self._triangle(factor), self._event_shape[0]
         root, half = diagonal(triangle), self._half_dfs
-        on = (half - 1) * np.log(root**2 / 2) - root**2 / 2 - special.gammaln(half) - log(2)
+        on = log_poisson(half, root**2 / 2) + np.log(half) - 2 * np.log(root)
         below = triangle[..., *np.tril_indices(side, -1), :, :]
         standard = -squared_length(below) / 2 - below.shape[-3] * log(2 * pi) / 2
         standard = standard + (on + (self._rows + 2) * np.log(root)).sum(axis=-3)
@@ -76,7 +90,7 @@ class _Bartlett(Distribution):
         triangle = np.zeros((*batch, side, side, sets, samples))
         below = rng.standard_normal((*batch, side * (side - 1) // 2, sets, samples))
         triangle[..., *np.tril_indices(side, -1), :, :] = below
-        squares = 2 * rng.standard_gamma(self._half_dfs, (*batch, side, sets, samples))
+        squares = 2 * gamma_variates(rng, self._half_dfs, (*batch, side, sets, samples))
         diagonal(triangle)[...] = np.sqrt(squares)
         return triangle
 
@@ -88,6 +102,22 @@ class Wishart(_Bartlett):
     def _triangle(self, factor: Array) -> Array:
         return divide(self._factor, factor)
 
+    def _elements(self) -> Distribution:
+        df, (row, slope, residual) = per_element(self._arrays[0], 2), self._regression
+        pivot = build(Gamma, df / 2, scale=2 * row)
+        return Entries(pivot, Normal(0, 1), slope, np.sqrt(residual), power=0.5)
+
+    def _mean(self) -> Array:
+        df, scale = self._arrays
+        return per_element(df, 2) * scale
+
+    def _var(self) -> Array:
+        df, scale = self._arrays
+        return per_element(df, 2) * (scale**2 + outer(diagonal(scale), diagonal(scale)))
+
+    def _scipy(self, stats: Any) -> Any:
+        return stats.wishart(*self._scipy_parameters(*self._arrays))
+
     def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
         return gram(matrices.matmul(self._factor, self._sample_triangle(rng, shape)))
 
@@ -98,6 +128,35 @@ class InverseWishart(_Bartlett):
 
     def _triangle(self, factor: Array) -> Array:
         return divide(factor, self._factor)
+
+    @property
+    def _spare(self) -> Array:
+        """df less the side, which decides the tails."""
+        return per_element(self._arrays[0], 2) - self._event_shape[0]
+
+    def _elements(self) -> Distribution:
+        spare, (row, slope, residual) = self._spare, self._regression
+        pivot = build(InverseGamma, (spare + 1) / 2, scale=row / 2)
+        noise = build(StudentT, spare + 2)
+        return Entries(pivot, noise, slope, np.sqrt(residual / row / (spare + 2)), power=1.0)
+
+    def _mean(self) -> Array:
+        spare, scale = self._spare, np.asarray(self._arrays[1])
+        return np.where(spare > 1, scale / (spare - 1), self._divergent)
+
+    def _var(self) -> Array:
+        spare, scale = self._spare, np.asarray(self._arrays[1])
+        products = (spare + 1) * scale**2 + (spare - 1) * outer(diagonal(scale), diagonal(scale))
+        var = products / (spare * (spare - 1) ** 2 * (spare - 3))
+        return np.where(spare > 3, var, np.where(spare > 1, np.inf, self._divergent))
+
+    @property
+    def _divergent(self) -> Array:
+        """Off the diagonal both tails are heavy, so there is no mean at all."""
+        return np.where(identity(self._event_shape[0]), np.inf, np.nan)
+
+    def _scipy(self, stats: Any) -> Any:
+        return stats.invwishart(*self._scipy_parameters(*self._arrays))
 
     def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
         return gram(transposed(divide(self._sample_triangle(rng, shape), transposed(self._factor))))

@@ -1,0 +1,263 @@
+"""The distribution of a monotone function of a random variable."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from posterity.core.errors import InputError, InputTypeError
+from posterity.core.linked import Array
+from posterity.distributions import scalar
+from posterity.distributions.base import Distribution, Shape
+from posterity.distributions.combinators.atoms import (
+    Combinator,
+    atoms_of,
+    is_atom,
+    just_below,
+    stacked,
+)
+from posterity.distributions.combinators.opaque import TRACE, Opaque
+from posterity.distributions.combinators.warped_moments import warped_moments
+from posterity.distributions.combinators.warps import KNOWN, USES_A_PARAMETER, Given, Known, Warp
+from posterity.distributions.numerics.elementary import choose
+from posterity.distributions.numerics.roots import along_first
+from posterity.distributions.support import Integers, Reals
+
+_CLOSED_FORMS: dict[tuple[type, str], Callable[..., Distribution]] = {
+    (scalar.Beta, "odds"): scalar.BetaPrime,
+    (scalar.Normal, "exp"): scalar.LogNormal,
+    (scalar.Normal, "expit"): scalar.LogitNormal,
+    (scalar.LogNormal, "log"): scalar.Normal,
+    (scalar.LogitNormal, "log_odds"): scalar.Normal,
+    (scalar.LogitNormal, "odds"): scalar.LogNormal,
+}
+_OUTWARDS = np.r_[0, 2.0 ** np.arange(-1, 10), 700]  # free coordinates, out to where floats end
+
+
+def transform(distribution: Distribution, f: Any, inverse: Any) -> Distribution:
+    """The distribution of `f` of each value."""
+    if distribution._event_shape:
+        raise InputTypeError(
+            f"transform needs a distribution of single numbers, not a {type(distribution).__name__}"
+            ". Transform its draws: .sample().transform(f)."
+        )
+    if not callable(f):
+        raise InputTypeError(f"f must be a function, such as po.odds, not {f!r:.60}.")
+    if known := next((warp for function, warp in KNOWN.items() if function is f), None):
+        family = _CLOSED_FORMS.get((type(distribution), known.__name__))
+        if family is None:
+            return Transformed(distribution, known)
+        first, second = distribution._arguments.values()
+        if power := {"var": 0.5, "precision": -0.5}.get(list(distribution._arguments)[1]):
+            second = second**power
+        return family(first, second, size=distribution._size or None)
+    if not callable(inverse):
+        raise InputTypeError(
+            "transform needs the function that undoes f, as in transform(np.sqrt, "
+            "inverse=np.square). If there is none, transform draws: .sample().transform(f)."
+        )
+    return Transformed(distribution, Given(f, inverse))
+
+
+class Transformed(Opaque, Combinator):
+    """f(X) for a monotone f: p(y) = p_X(x) / |f'(x)| at x = inverse(y). Made by `transform`."""
+
+    domains: ClassVar = {"trace": TRACE}
+    complaint = USES_A_PARAMETER
+
+    def __init__(self, distribution: Distribution, warp: Warp) -> None:
+        super().__init__(distribution, options=(warp,), trace=warp.trace)
+        with np.errstate(all="ignore"):
+            if isinstance(warp, Known):
+                self._require_domain(warp)
+            elif not self._frame.tentative:  # a model's function is also called with plain values
+                self._require_invertible()
+
+    @property
+    def proper(self) -> bool:  # type: ignore[override]
+        return self._base.proper
+
+    @property
+    def _base(self) -> Distribution:
+        return self._components[0]
+
+    @property
+    def _warp(self) -> Warp:
+        return self._options[0]
+
+    @property
+    def _base_range(self) -> Reals:
+        return self._base._support  # type: ignore[return-value]
+
+    @cached_property
+    def _images(self) -> tuple[Array, Array]:
+        """What the two ends of the base's support become; their limits, where f gives NaN."""
+        support, images = self._base_range, []
+        for sign, end in ((-1, support.low), (1, support.high)):
+            with np.errstate(all="ignore"):
+                image = np.asarray(self._warp.forward(np.atleast_2d(1.0 * np.asarray(end))))
+                for z in _OUTWARDS[::-1] if np.isnan(image).any() else ():
+                    x = np.where(
+                        np.isinf(end), sign * np.exp(z), self._inside(np.full((1, 1), sign * z))
+                    )
+                    image = np.where(np.isnan(image), self._warp.forward(x), image)
+            images.append(image)
+        return images[0], images[1]
+
+    def _inside(self, z: Array) -> Array:
+        support = self._base_range
+        return Reals(support.low, support.high).from_free(z)[0]
+
+    @cached_property
+    def _rises(self) -> bool:
+        return not np.greater(*self._images).any()
+
+    @cached_property
+    def _support(self) -> Reals:
+        low, high = self._images if self._rises else self._images[::-1]
+        return Reals(low, high, open=self._base_range.open)
+
+    @cached_property
+    def _atoms(self) -> list[Array]:
+        return [] if self.discrete else [self._warp.forward(x) for x in atoms_of(self._base)]
+
+    def _back(self, y: Array) -> Array:
+        """The inverse, which rounding must not move on to, off or across a point mass."""
+        x, support = self._warp.inverse(y), self._base_range
+        if (outside := (x < support.low) | (x > support.high)).any():
+            x = choose(outside, np.clip(np.asarray(x), support.low, support.high), x)
+        whole = isinstance(support, Integers)
+        for atom in [np.rint(x)] if whole else atoms_of(self._base):
+            image = self._warp.forward(atom)
+            before, after = (y < image, y > image) if self._rises else (y > image, y < image)
+            x = choose(before & (x >= atom), np.nextafter(atom, -np.inf), x)
+            x = choose(after & (x <= atom), np.nextafter(atom, np.inf), x)
+            x = choose((y <= image) & (y >= image), atom, x)
+        return x
+
+    def _log_ratio(self, y: Array) -> Array:
+        x = self._back(y)
+        if self.discrete:
+            return self._base._log_density(x)
+        slope = self._warp.log_slope(x, self._base_range)
+        return self._base._log_density(x) - np.where(is_atom(self._base, x), 0, slope)
+
+    def _logpdf(self, x: Array) -> Array:
+        log, support = self._log_ratio(x), self._support
+        if self.discrete or not np.isnan(log).any():
+            return log
+        # At an end the ratio may be 0 / 0, and its limit shows in the approach.
+        for sign, end in ((-1, support.low), (1, support.high)):
+            if (at_end := np.isnan(log) & (x == end)).any():
+                z = sign * np.where(end == 0, 300.0, 12.0)
+                near, nearer = (self._log_ratio(support.from_free(k * z)[0]) for k in (1, 2))
+                limit = np.where(np.abs(nearer - near) < 1e-3, nearer, (nearer - near) * np.inf)
+                log = np.where(at_end, limit, log)
+        valid = ~np.isnan(self._base._logpdf(self._inside(np.zeros((1, 1)))))
+        return np.where(np.isnan(log) & valid, -np.inf, log)
+
+    def _log_tail(self, x: Array, upper: bool) -> Array:
+        x = self._back(x) if self._rises else just_below(self._base, self._back(x))
+        return self._base._logsf(x) if upper == self._rises else self._base._logcdf(x)
+
+    def _inverse_tail(self, p: Array, upper: bool) -> Array:
+        if not self._rises and self.discrete:  # a tie goes to the other neighbour
+            p = np.minimum(p * (1 + 1e-10 if upper else 1 - 1e-10), 1)
+        x = self._base._upper_quantile(p) if upper == self._rises else self._base._quantile(p)
+        return self._warp.forward(_floats(x))
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array]:  # type: ignore[override]
+        if self.discrete and not isinstance(self._base._range, Integers):
+            return super()._moments
+        return warped_moments(self._base, self._warp.forward, self._images)
+
+    def _landmarks(self) -> Array:
+        return self._warp.forward(_floats(self._base._landmarks()))
+
+    def _values(self, tail: float) -> Array:
+        values = self._warp.forward(_floats(self._base._values(tail)))
+        return values if self._rises else values[::-1]
+
+    def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
+        return self._warp.forward(_floats(self._base._sample(rng, shape)))
+
+    # A sampler keeps the base's coordinates, so it needs no Jacobian.
+
+    @property
+    def _free_shape(self) -> Shape:
+        return self._base._free_shape
+
+    def _from_free(self, z: Array) -> tuple[Array, Array]:
+        x, log_density = self._base._from_free(z)
+        return self._warp.forward(_floats(x)), log_density
+
+    def _to_free(self, x: Array, rng: "np.random.Generator | None" = None) -> Array:
+        return self._base._to_free(self._back(x), rng)
+
+    def _sample_free(self, rng: "np.random.Generator", hidden: Shape) -> Array:
+        return self._base._sample_free(rng, hidden)
+
+    def _require_domain(self, warp: Known) -> None:
+        ours, theirs = self._base_range, warp.domain
+        if np.any((ours.low < theirs.low) | (ours.high > theirs.high)):
+            raise InputError(
+                f"{warp.__name__} needs {theirs.describe(())}, but {self._base!r:.80} takes other "
+                "values too. Cut them off first with po.Truncated."
+            )
+
+    def _require_invertible(self) -> None:
+        shape, base = self._base._raw_shape, self._base
+        z = along_first(np.r_[-_OUTWARDS[:0:-1], _OUTWARDS], len(shape))
+        wide = np.asarray(self._inside(z))
+        bulk = wide[8:-8]
+        if base.proper:
+            levels = along_first(
+                np.linspace(0, 1, 66 if np.prod(shape) < 100 else 8)[1:-1], len(shape)
+            )
+            bulk = _floats(np.asarray(base._quantile(levels)))
+        x = np.sort(stacked([bulk] if self.discrete else [wide, bulk], shape), axis=0)
+        y, title = np.asarray(self._warp.forward(x)), "The function given to transform"
+        if (
+            undefined := np.isnan(y)
+            & (np.abs(x) < 1e30)
+            & (np.abs(x) > 1e-30)
+            & (x > self._base_range.low)
+            & (x < self._base_range.high)
+        ).any():
+            raise InputError(
+                f"{title} is undefined at {x[undefined][0]:.6g}, which {base!r:.80} can take. "
+                "Cut such values off first with po.Truncated."
+            )
+        steps = np.diff(y if self._rises else -y, axis=0)
+        if (turns := steps < -1e-9 * np.abs(y[1:])).any():
+            raise InputError(
+                f"{title} must only rise or only fall, but it turns near {x[1:][turns][0]:.6g}. "
+                "Transform draws instead: .sample().transform(f)."
+            )
+        images = self._warp.forward(bulk)
+        back, scale = np.asarray(self._warp.inverse(images)), np.ptp(bulk, axis=0)
+        # Where f is so flat that its result has rounded, nothing could undo it.
+        rounding = (
+            1e-14
+            * np.abs(np.asarray(images))
+            / np.exp(self._warp.log_slope(bulk, self._base_range))
+        )
+        allowed = (
+            1e-7 * np.minimum(scale, 1e3 * np.abs(bulk) + 1e-3 * scale)
+            + 1e-13 * np.abs(bulk)
+            + np.fmin(rounding, 1e-3 * scale)
+        )
+        if (wrong := ~(np.abs(back - bulk) <= allowed) & np.isfinite(images)).any():
+            raise InputError(
+                f"inverse does not undo f: inverse(f({bulk[wrong][0]:.9g})) is "
+                f"{back[wrong][0]:.9g}. Check both, and that f is strictly monotone."
+            )
+
+    def __repr__(self) -> str:
+        return f"{self._base!r}.transform({self._warp.__name__})"
+
+
+def _floats(raw: Array) -> Array:
+    return raw if raw.dtype.kind == "f" else raw.astype(float)

@@ -1,0 +1,92 @@
+"""The mean and variance of a monotone function of a random variable, which may be infinite.
+
+They are integrated along the variable's own line, where neither inverse nor slope is needed.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from posterity.core.linked import Array
+from posterity.distributions.base import Distribution
+from posterity.distributions.combinators.atoms import Combinator
+from posterity.distributions.generic import Line
+from posterity.distributions.numerics.quadrature import Integrand
+
+Function = Callable[[Array], Array]
+
+
+def warped_moments(
+    base: Distribution, forward: Function, images: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    """`images` are what the two ends of the support become."""
+    line = base._line
+    centre = np.asarray(forward(line.value(line.centre)[0]))
+    centre = np.where(np.isfinite(centre), centre, 0)
+
+    def log_distance(t: Array) -> Array:
+        y = forward(line.value(t)[0])
+        plain = np.log(np.abs(np.asarray(y) - centre))
+        return line.spread_out(np.where(plain == np.inf, np.log(y), plain), t)
+
+    shift = squares = np.zeros(line.shape)
+    for upper, image in enumerate(images):
+        first, second = _side(line, log_distance, bool(upper), np.isinf(image))
+        shift, squares = shift + np.where(image < centre, -first, first), squares + second
+    if isinstance(base, Combinator) and base._atoms:
+        x, mass = base._points
+        gaps = np.where(mass > 0, np.asarray(forward(x)) - centre, 0)
+        shift, squares = shift + (mass * gaps).sum(axis=0), squares + (mass * gaps**2).sum(axis=0)
+    var = np.where(np.isinf(squares), np.inf, np.maximum(squares - shift**2, 0))
+    return centre + shift, np.where(np.isnan(shift), np.nan, var)
+
+
+def _side(line: Line, log_distance: Function, upper: bool, unbounded: Array) -> list[Array]:
+    """The first two moments of the distance from the centre, on one side of it."""
+    edges = np.maximum(line.edges, line.centre) if upper else np.minimum(line.edges, line.centre)
+    last = edges[-1 if upper else 0]
+    endless = np.isinf(line.support.high if upper else line.support.low) | (not line.whole)
+    if (open_ended := unbounded & endless).any():
+        last = np.where(open_ended, _last_resolved(line, log_distance, last), last)
+    inner, outer = (line.clip(line.centre + share * (last - line.centre)) for share in (0.7, 0.85))
+    reach = np.log((outer - line.centre) / (inner - line.centre))
+
+    def moment(order: int) -> Array:
+        def log(t: Array) -> Array:
+            terms = line.log_density(t) + order * log_distance(t)
+            return np.where(terms < np.inf, terms, -np.inf)
+
+        # The integrand must fall faster than 1 / t; the rest is then added as such a power.
+        decay = (log(inner) - log(outer)) / reach - 1
+        diverges = open_ended & (decay < 1e-6)
+        if line.whole:  # an end with mass may itself be sent to infinity
+            diverges = diverges | unbounded & ~endless
+        if diverges.all():
+            return np.full(line.shape, np.inf)
+        kept = np.minimum(edges, last) if upper else np.maximum(edges, last)
+        beyond = np.exp(log(last)) * np.abs(last - line.centre) / decay
+        inside = np.exp(Integrand(log, line.whole).total(kept))
+        return np.where(diverges, np.inf, inside + np.where(open_ended & (beyond > 0), beyond, 0))
+
+    return [moment(1), moment(2)]
+
+
+def _last_resolved(line: Line, log_distance: Function, last: Array) -> Array:
+    """The farthest position at which neither function nor density has run out of floats."""
+
+    def at(log_share: Array) -> Array:
+        return line.clip(line.centre + np.exp(log_share) * (last - line.centre))
+
+    def resolved(log_share: Array) -> Array:
+        far, near = log_distance(at(log_share)), log_distance(at(log_share - 0.1))
+        return (far < np.inf) & (far > near) & (line.log_density(at(log_share)) > -1e12)
+
+    good = np.minimum(np.log(line.spread / np.abs(last - line.centre)), 0)
+    bad = np.zeros(line.shape)
+    if (reached := resolved(bad)).all():
+        return last
+    for _ in range(14):
+        middle = (good + bad) / 2
+        ok = resolved(middle)
+        good, bad = np.where(ok, middle, good), np.where(ok, bad, middle)
+    return np.where(reached, last, at(good))

@@ -1,0 +1,274 @@
+"""Finding the member of a family that has a given mean and sd, or two given quantiles.
+
+Every answer is checked against the request, so whatever no member can meet is refused.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from posterity.core.batch import BATCH
+from posterity.core.errors import InputTypeError
+from posterity.core.hidden import Frame, Hidden, broadcast_shapes, join
+from posterity.core.inputs import as_probability, require_aligned
+from posterity.core.lazy import special
+from posterity.core.linked import Array
+from posterity.distributions import scalar
+from posterity.distributions.base import Distribution
+from posterity.distributions.domains import POSITIVE, REAL, Domain, keep_valid
+from posterity.distributions.numerics.roots import find_root
+from posterity.distributions.support import Reals
+
+_SHARE = Domain("strictly between 0 and 1", lambda x: (x > 0) & (x < 1))
+_TOLERANCE = 1e-6
+_LINE, _POSITIVE, _UNIT = Reals(), Reals(0), Reals(0, 1)
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    """A family in terms of a place and a spread along the free coordinate of its `support`.
+
+    Attributes:
+        make: The member with a place and a spread, each at least roughly so.
+        shifts: Whether the place only shifts that coordinate, so that it needs no search.
+        stretches: Whether the spread only stretches it.
+        by_moments: The member with a mean and an sd, where there is a formula.
+    """
+
+    support: Reals
+    make: Callable[..., Distribution]
+    shifts: bool = True
+    stretches: bool = True
+    by_moments: Callable[..., Distribution] | None = None
+
+
+def _beta_shapes(place: Any, spread: Any) -> tuple[Any, Any]:
+    return (1 + np.exp(place)) / spread**2, (1 + np.exp(-place)) / spread**2
+
+
+def _beta_by_moments(mean: Any, sd: Any) -> Distribution:
+    size = mean / sd * ((1 - mean) / sd) - 1
+    return scalar.Beta(mean * size, (1 - mean) * size)
+
+
+def _beta_prime_by_moments(mean: Any, sd: Any) -> Distribution:
+    b = mean / sd * ((1 + mean) / sd) + 2
+    return scalar.BetaPrime(mean * (b - 1), b)
+
+
+def _log_normal_by_moments(mean: Any, sd: Any) -> Distribution:
+    var = np.log1p((sd / mean) ** 2)
+    return scalar.LogNormal(np.log(mean) - var / 2, np.sqrt(var))
+
+
+def _scaled(make: Callable[..., Distribution], by_moments: Any = None) -> _Recipe:
+    """A family with a shape, which is larger the narrower it is, and a scale."""
+    return _Recipe(
+        _POSITIVE,
+        lambda place, spread: make(spread**-2, np.exp(place)),
+        stretches=False,
+        by_moments=by_moments,
+    )
+
+
+_RECIPES: dict[type, _Recipe] = {
+    scalar.Normal: _Recipe(_LINE, scalar.Normal, by_moments=scalar.Normal),
+    scalar.Cauchy: _Recipe(_LINE, scalar.Cauchy),
+    scalar.Logistic: _Recipe(_LINE, scalar.Logistic),
+    scalar.Laplace: _Recipe(_LINE, scalar.Laplace),
+    scalar.StudentT: _Recipe(_LINE, lambda place, spread, df: scalar.StudentT(df, place, spread)),
+    scalar.Uniform: _Recipe(_LINE, lambda place, spread: scalar.Uniform(place, place + spread)),
+    scalar.VonMises: _Recipe(
+        _LINE, lambda place, spread: scalar.VonMises(place, spread**-2), stretches=False
+    ),
+    scalar.LogNormal: _Recipe(_POSITIVE, scalar.LogNormal, by_moments=_log_normal_by_moments),
+    scalar.LogitNormal: _Recipe(_UNIT, scalar.LogitNormal),
+    scalar.Weibull: _Recipe(_POSITIVE, lambda m, s: scalar.Weibull(1 / s, np.exp(m))),
+    scalar.Pareto: _Recipe(_POSITIVE, lambda m, s: scalar.Pareto(1 / s, np.exp(m))),
+    scalar.Gamma: _scaled(
+        lambda shape, scale: scalar.Gamma(shape, rate=1 / scale),
+        lambda mean, sd: scalar.Gamma((mean / sd) ** 2, rate=mean / sd / sd),
+    ),
+    scalar.InverseGamma: _scaled(lambda shape, scale: scalar.InverseGamma(shape, scale=scale)),
+    scalar.ScaledInverseChiSquared: _scaled(
+        lambda df, var: scalar.ScaledInverseChiSquared(df, var=var)
+    ),
+    scalar.Lomax: _scaled(scalar.Lomax),
+    scalar.Beta: _Recipe(
+        _UNIT, lambda *x: scalar.Beta(*_beta_shapes(*x)), False, False, _beta_by_moments
+    ),
+    scalar.BetaPrime: _Recipe(
+        _POSITIVE,
+        lambda *x: scalar.BetaPrime(*_beta_shapes(*x)),
+        False,
+        False,
+        _beta_prime_by_moments,
+    ),
+}
+# Why a family may have no member that meets a request.
+_LIMITS: dict[type, str] = {
+    scalar.Beta: "Its sd is below sqrt(mean * (1 - mean))",
+    scalar.LogitNormal: "Its sd is below sqrt(mean * (1 - mean))",
+    scalar.Cauchy: "It has no mean or sd, but does have from_quantiles",
+    scalar.StudentT: "It has an sd only when df is above 2",
+    scalar.Lomax: "It is always more spread out than an Exponential",
+    scalar.VonMises: "It is never more spread out than a uniform angle",
+}
+
+
+def beta_from_mean(mean: Any, sample_size: Any, size: Any) -> Distribution:
+    require_aligned({"mean": mean, "sample_size": sample_size})
+    share, count = _SHARE.admit(mean, "mean"), POSITIVE.admit(sample_size, "sample_size")
+    return scalar.Beta(share * count, (1 - share) * count, size=size)
+
+
+def from_moments(family: type, mean: Any, sd: Any, fixed: dict[str, Any]) -> Distribution:
+    request = _Request(family, {"mean": mean, "sd": sd}, fixed, last=POSITIVE)
+    recipe, (mean, sd) = request.recipe, request.raws
+
+    def log_spread_gap(member: Distribution) -> Array:
+        scale = member._mean() / mean if recipe.support is _POSITIVE else 1
+        gap = 0.5 * np.log(member._var()) - np.log(scale * sd)
+        return np.where(member._var() < np.inf, gap, np.inf)
+
+    def place_for(spread: Array) -> Array:
+        if recipe.support is _UNIT:
+            start = request.free(mean) * np.sqrt(1 + 0.35 * spread**2)
+            return _solve(
+                lambda m: request.free(request.member(m, spread)._mean()) - request.free(mean),
+                start,
+            )
+        return request.free(mean) - np.nan_to_num(
+            request.free(request.member(0, spread)._mean()), posinf=0
+        )
+
+    with np.errstate(all="ignore"):
+        if recipe.by_moments:
+            found = recipe.by_moments(BATCH.wrap(mean), BATCH.wrap(sd))
+        else:
+            rough = sd / np.exp(recipe.support.from_free(request.free(mean))[1])
+            start = np.log(rough if recipe.support is _LINE else np.minimum(rough, 0.4))
+            spread = np.exp(
+                _solve(
+                    lambda s: log_spread_gap(request.member(place_for(np.exp(s)), np.exp(s))), start
+                )
+            )
+            found = request.member(place_for(spread), spread)
+        near = np.abs(found._mean() - mean) <= _TOLERANCE * sd + 1e-13 * np.abs(mean)
+        met = near & (np.abs(np.sqrt(found._var()) / sd - 1) <= _TOLERANCE)
+    return request.answer(found, met, "mean")
+
+
+def from_quantiles(family: type, quantiles: Any, fixed: dict[str, Any]) -> Distribution:
+    if not isinstance(quantiles, Mapping) or len(quantiles) != 2:
+        raise InputTypeError(
+            "quantiles must be a dict of two probabilities and their values, such as "
+            f"{{0.05: 0.1, 0.95: 0.6}}, not {quantiles!r:.80}."
+        )
+    values = {as_probability(p, "Each key of quantiles"): x for p, x in quantiles.items()}
+    levels = sorted(values)
+    request = _Request(family, {f"quantiles[{p!r}]": values[p] for p in levels}, fixed)
+    request.require(np.less(*request.raws), f"must be above quantiles[{levels[0]!r}]")
+    recipe, (first, second) = request.recipe, request.raws
+
+    def positions(member: Distribution) -> list[Array]:
+        return [request.free(member._quantile(np.array(p, ndmin=2))) for p in levels]
+
+    def score_gap(member: Distribution, x: Array, p: float) -> Array:
+        log = member._logcdf(x) if p < 0.5 else member._logsf(x)
+        return special.ndtri_exp(log) * (1 if p < 0.5 else -1) - special.ndtri(p)
+
+    def place_for(spread: Array) -> Array:
+        if recipe.shifts:
+            return low - positions(request.member(0, spread))[0]
+        start = low - special.ndtri(levels[0]) * np.minimum(spread, 1)
+        return _solve(
+            lambda m: -score_gap(request.member(m, spread), first, levels[0]), start, 1 / spread
+        )
+
+    def log_spread_gap(log_spread: Array) -> Array:
+        spread = np.exp(log_spread)
+        if recipe.shifts:
+            return np.log(np.subtract(*positions(request.member(0, spread))) / (low - high))
+        return -score_gap(request.member(place_for(spread), spread), second, levels[1])
+
+    with np.errstate(all="ignore"):
+        low, high = request.free(first), request.free(second)
+        if recipe.stretches:
+            spread = (low - high) / np.subtract(*positions(request.member(0, 1)))
+        else:
+            start = np.log(np.minimum((low - high) / np.subtract(*special.ndtri(levels)), 2))
+            spread = np.exp(_solve(log_spread_gap, start))
+        found = request.member(place_for(spread), spread)
+        gaps = [score_gap(found, x, p) for x, p in zip(request.raws, levels, strict=True)]
+    met = np.maximum(*map(np.abs, gaps)) <= _TOLERANCE
+    return request.answer(found, met, f"quantiles[{levels[0]!r}]")
+
+
+class _Request:
+    """Two named values that a member of `family` should have."""
+
+    def __init__(
+        self, family: type, wanted: dict[str, Any], fixed: dict[str, Any], last: Any = None
+    ) -> None:
+        self.family = family
+        if family not in _RECIPES:
+            raise InputTypeError(
+                f"{family.__name__} is not a continuous family with two parameters. Give its "
+                f"parameters directly, or use one of {', '.join(f.__name__ for f in _RECIPES)}."
+            )
+        self.size = fixed.pop("size", None)
+        if list(fixed) != (needed := ["df"] * (family is scalar.StudentT)):
+            others = "needs df= as well" if needed else f"takes no {', '.join(fixed)}"
+            raise InputTypeError(f"Two values fix two parameters, so {family.__name__} {others}.")
+        require_aligned({**wanted, **fixed})
+        self.recipe = _RECIPES[family]
+        inside = {_LINE: REAL, _POSITIVE: POSITIVE, _UNIT: _SHARE}[self.recipe.support]
+        given = zip({**wanted, **fixed}.items(), [inside, last or inside, POSITIVE], strict=False)
+        values = {
+            name: domain.admit(x, f"{family.__name__}'s {name}") for (name, x), domain in given
+        }
+        broadcast_shapes({name: value.shape for name, value in values.items()})
+        self.frame: Frame = join(value.frame for value in values.values())
+        self.name = list(wanted)[1]
+        raws = np.broadcast_arrays(*(value.raw for value in values.values()))
+        self.raws, self.fixed = raws[:2], [BATCH.wrap(raw) for raw in raws[2:]]
+
+    def free(self, x: Array) -> Array:
+        return np.asarray(self.recipe.support.to_free(x))
+
+    def member(self, place: Any, spread: Any) -> Distribution:
+        return self.recipe.make(
+            *(BATCH.wrap(np.atleast_2d(1.0 * x)) for x in (place, spread)), *self.fixed
+        )
+
+    def require(self, ok: Array, complaint: str) -> None:
+        keep_valid(ok, self.frame.wrap(self.raws[1]), self.name, complaint)
+
+    def answer(self, found: Distribution, met: Array, other: str) -> Distribution:
+        """`found` in the frame of the request, which it must meet."""
+        limit = _LIMITS.get(self.family, "Its parameters would pass what floats can hold")
+        self.require(
+            met,
+            f"cannot go with that {other} in any {self.family.__name__}. {limit}. "
+            "Change the request or the family",
+        )
+        arguments: dict[str, Hidden] = {
+            name: self.frame.wrap(np.where(met, x.raw, np.nan)) if x.frame.rank else x
+            for name, x in found._arguments.items()
+        }
+        return self.family(**arguments, size=self.size)
+
+
+def _solve(gap: Callable[[Array], Array], start: Array, slope: Any = 1.0) -> Array:
+    """Where a rising function of a log or a logit reaches 0."""
+    reach = 40 + np.abs(start)
+    return find_root(
+        lambda x: (np.broadcast_to(gap(x), x.shape), None),
+        start - reach,
+        start + reach,
+        start,
+        first_slope=slope,
+    )
