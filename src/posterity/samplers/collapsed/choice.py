@@ -16,14 +16,13 @@ from posterity.samplers.conjugate.observations import (
     Tracer,
     fixed_values,
     parents_of,
-    probed_priors,
     uncensored,
 )
 from posterity.samplers.conjugate.rules import LOCATIONS, rules_for
 from posterity.samplers.conjugate.updates import kernels_of
 
 # A layer's elements are independent until another centre is integrated with them. That costs a
-# matrix factor for every proposal, so is worth it only to avoid many dimensions, and if it is small.
+# matrix factor for every proposal, so it pays only for a small layer among many dimensions.
 _EASY_DIMENSION, _LARGEST_JOINED = 8, 150
 
 
@@ -65,7 +64,7 @@ def collapse(problem: Problem, *, layers_only: bool = False) -> MarginalLikeliho
 
 def _candidates(problem: Problem, layers_only: bool) -> list[str]:
     """The parameters whose priors have a pair among the likelihoods; of one size, centres first."""
-    definition, priors = problem.definition, probed_priors(problem)
+    definition, priors = problem.definition, problem.probed_priors
     available = {
         kernel
         for sources in problem.probed_likelihoods

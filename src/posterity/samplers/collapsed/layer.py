@@ -20,7 +20,7 @@ from posterity.summaries.tables import COLUMNS
 
 _PILOT = 32
 _MARGIN = 4  # thinning may add this fraction of the variance of a plain mean of all the draws
-_HELD = 2**23  # the most draws in memory at once
+_HELD = 2**22  # the most draws in memory at once
 
 
 class Layer:

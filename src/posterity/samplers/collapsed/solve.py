@@ -24,7 +24,6 @@ from posterity.samplers.conjugate.block import Block
 from posterity.samplers.conjugate.draws import ExactDraws
 from posterity.samplers.conjugate.elementwise import Elementwise
 from posterity.samplers.conjugate.enumeration import Enumeration, is_finite
-from posterity.samplers.conjugate.observations import probed_priors
 from posterity.samplers.solution import Options, Solution
 
 _LARGE_LAYER = 200  # ArviZ takes over a second to diagnose more elements than this
@@ -113,7 +112,7 @@ def solve(problem: Problem, options: Options, stream: Stream) -> Solution:
         NotConjugateError: No parameter is conjugate given the others.
     """
     likelihood = collapse(problem)
-    priors = {n: p for n, p in probed_priors(problem).items() if n not in likelihood.names}
+    priors = {n: p for n, p in problem.probed_priors.items() if n not in likelihood.names}
     left: dict[str, Any] = {"names": list(priors), "cost": likelihood.cost}
     left["log_likelihood"] = likelihood.log_likelihood
     if all(map(is_finite, priors.values())):

@@ -1,21 +1,16 @@
 """Checking a recognised structure against the model's own density."""
 
-from weakref import WeakKeyDictionary
-
 import numpy as np
 
 from posterity.core.errors import NotConjugateError
 from posterity.core.linked import Array
 from posterity.distributions.numerics.sums import total
-from posterity.problem import Definition, Problem
+from posterity.problem import Problem
 from posterity.samplers.conjugate.conditional import Conditional
 from posterity.samplers.conjugate.elementwise import Elementwise
 from posterity.samplers.conjugate.forms import ZERO, take_sets
 from posterity.samplers.conjugate.observations import Values
 from posterity.samplers.conjugate.rules import ADDED
-
-# The table's own rules hold for any data, so each structure of a model is checked only once.
-_confirmed: WeakKeyDictionary[Definition, set[object]] = WeakKeyDictionary()
 
 
 def confirm(problem: Problem, conditional: Conditional, others: Values) -> None:
@@ -23,9 +18,13 @@ def confirm(problem: Problem, conditional: Conditional, others: Values) -> None:
 
     `others` are the values, one of each, that `conditional` was given.
     """
-    structure = (*conditional.priors, *(type(x.family) for x in conditional.observations))
-    done = _confirmed.setdefault(problem.definition, set())
-    if structure in done and not ADDED:
+    # The table's own rules hold for any data, so each structure of a model is checked only once.
+    structure = (
+        "confirmed",
+        *conditional.priors,
+        *(type(x.family) for x in conditional.observations),
+    )
+    if structure in problem.definition.remembered and not ADDED:
         return
     sets = None if problem.n_sets <= 4 else np.linspace(0, problem.n_sets - 1, 4).astype(int)
     conditional = conditional if sets is None else conditional.for_sets(sets)
@@ -47,7 +46,7 @@ def confirm(problem: Problem, conditional: Conditional, others: Values) -> None:
             "The model looks conjugate, but prior times likelihood is not proportional to the "
             "posterior that its rule gives. Check any rule that you added."
         )
-    done.add(structure)
+    problem.definition.remembered[structure] = True
 
 
 def _agree(first: Array, second: Array, *terms: Array) -> bool:

@@ -143,13 +143,8 @@ class _Positive:
     problem: Problem
 
     def __contains__(self, name: str) -> bool:
-        low = np.asarray(getattr(probed_priors(self.problem)[name]._support, "low", -1))
+        low = np.asarray(getattr(self.problem.probed_priors[name]._support, "low", -1))
         return low.shape[-1:] in ((), (1,)) and bool((low >= 0).all())
-
-
-def probed_priors(problem: Problem) -> dict[str, Distribution]:
-    """Each prior, at the probe's values of the parameters that it depends on."""
-    return dict(zip(problem.priors, problem._probed, strict=False))
 
 
 def parents_of(problem: Problem, name: str) -> list[str]:
@@ -162,7 +157,7 @@ def fixed_values(problem: Problem) -> dict[str, Array]:
     """The parameters that are simply `Fixed`, and so as good as known values."""
     return {
         name: problem.probe[name][..., :1]
-        for name, prior in probed_priors(problem).items()
+        for name, prior in problem.probed_priors.items()
         if type(prior) is Fixed and not parents_of(problem, name)
     }
 

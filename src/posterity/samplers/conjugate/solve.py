@@ -18,7 +18,7 @@ from posterity.samplers.conjugate.confirm import confirm
 from posterity.samplers.conjugate.draws import ExactDraws
 from posterity.samplers.conjugate.enumeration import Enumeration, is_finite
 from posterity.samplers.conjugate.explain import nearest_pairs
-from posterity.samplers.conjugate.observations import Tracer, fixed_values, probed_priors
+from posterity.samplers.conjugate.observations import Tracer, fixed_values
 from posterity.samplers.conjugate.predictive import predict
 from posterity.samplers.conjugate.updates import kernels_of
 from posterity.samplers.prior import PriorSolution
@@ -85,7 +85,7 @@ class ConjugatePrior(PriorSolution):
     def predictive(self, design: Design) -> Mapping[str, Distribution]:
         problem = self._problem
         with suppress(NotConjugateError), np.errstate(all="ignore"):
-            if all(map(is_finite, probed_priors(problem).values())):
+            if all(map(is_finite, problem.probed_priors.values())):
                 finite = Enumeration(
                     problem, Options(self.draws), self._stream, names=problem.priors
                 )
@@ -114,7 +114,7 @@ def solve(problem: Problem, options: Options, stream: Stream) -> Solution:
 
 
 def _solve(problem: Problem, options: Options, stream: Stream) -> Solution:
-    priors = probed_priors(problem)
+    priors = problem.probed_priors
     if all(map(is_finite, priors.values())):
         return Enumeration(problem, options, stream, names=priors)
     if problem.definition.log_prior or not problem.definition.takes_data:

@@ -19,14 +19,12 @@ from posterity.core.hidden import Frame, Hidden, frame_of, raw_of
 from posterity.core.linked import Array
 from posterity.distributions.numerics.elementary import choose
 from posterity.samplers.conjugate.forms import (
-    EXPIT,
     IDENTITY,
     INVERSE,
     ONE,
     ZERO,
     Form,
     Term,
-    equals,
     only_value,
     take_sets,
     unmasked,
@@ -171,7 +169,7 @@ def _forms(value: Any) -> Forms:
 
 
 def _number(value: Any) -> Array:
-    return np.asarray(raw_of(value), dtype=float)
+    return np.array(raw_of(value), dtype=float)  # a copy: it may be an array that the user edits
 
 
 def _every(forms: Any) -> Forms | None:
@@ -211,16 +209,6 @@ def _power(x: Any, exponent: Any) -> Forms | None:
     return _every(form.raised(power, frame.trace.positive) for form in _forms(x))
 
 
-def _expit(x: Any) -> Forms | None:
-    form, *others = _forms(x)
-    term = form.single
-    if others or term is None or term.link != IDENTITY:
-        return None
-    if not (equals(form.offset, 0) and equals(term.coefficient, 1)):
-        return None
-    return (Form((Term(term.name, term.index, ONE, EXPIT),)),)
-
-
 def _matmul(x: Any, y: Any) -> Forms | None:
     """A known vector or matrix times one that depends on parameters, on either side."""
     left, right = raw_of(x).shape[:-2], raw_of(y).shape[:-2]
@@ -251,7 +239,7 @@ def _sum(_: Any, x: Any, axis: Any = None, **options: Any) -> Forms | None:
 def _where(_: Any, condition: Any, x: Any, y: Any) -> Forms | None:
     if _depends(condition):
         return None
-    mask = np.asarray(raw_of(condition), dtype=bool)
+    mask = np.array(raw_of(condition), dtype=bool)
     return (*(f.within(mask) for f in _forms(x)), *(f.within(~mask) for f in _forms(y)))
 
 
@@ -306,7 +294,6 @@ _UFUNCS: dict[str, Callable[..., Forms | None]] = {
     "square": lambda x: _power(x, 2),
     "reciprocal": lambda x: _power(x, -1),
     "exp": lambda x: _every(form.exponentiated() for form in _forms(x)),
-    "expit": _expit,
     "matmul": _matmul,
 }
 _MOVES = (np.reshape, np.ravel, np.transpose, np.squeeze, np.expand_dims, np.broadcast_to)

@@ -266,7 +266,7 @@ def update(prior: Distribution, kernel: Kernel, link: Link, statistics: Arrays) 
         return FamilyUpdate(prior, kernel, link, statistics)
     if family is families.Fixed:
         return Update(prior, kernel, link, statistics)
-    if family is families.Mixture:
+    if isinstance(prior, families.Mixture):
         return MixtureUpdate(prior, kernel, link, statistics)
     if family is families.Truncated:
         whole = update(prior._components[0], kernel, link, statistics)
@@ -293,7 +293,7 @@ def kernels_of(prior: Distribution) -> set[Kernel] | None:
         return {PRIORS[families.Normal].kernel}
     if family in (families.Flat, families.Uniform, families.Fixed):
         return None
-    if family not in (families.Mixture, families.Truncated):
+    if not isinstance(prior, families.Mixture | families.Truncated):
         return set()
     wanted = [found for part in prior._components if (found := kernels_of(part)) is not None]
     return set.intersection(*wanted) if wanted else None
