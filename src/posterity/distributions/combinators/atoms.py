@@ -13,7 +13,7 @@ from posterity.core.lazy import special
 from posterity.core.linked import Array, merge
 from posterity.distributions import generic
 from posterity.distributions.base import Distribution, Shape, total
-from posterity.distributions.numerics.elementary import LOG_ROOT_2PI, choose
+from posterity.distributions.numerics.elementary import LOG_ROOT_2PI, choose, log1mexp
 from posterity.distributions.numerics.roots import along_first, find_peak, find_root
 from posterity.distributions.support import Integers, Reals
 
@@ -97,7 +97,7 @@ class Combinator(Distribution):
         lows = highs = np.where((mass.cumsum(axis=0) - mass < prob) & (mass > 0), x, np.nan)
         share = (prob - mass.sum(axis=0)) / (1 - mass.sum(axis=0))
         if (needed := (share > 1e-12) & (share < 1)).any():
-            pieces = generic.densest_set(_Slab(self), np.where(needed, share, 0.5))  # type: ignore[arg-type]
+            pieces = generic.densest_set(_Slab(self), np.where(needed, share, 0.5))
             starts, stops = (np.where(needed, end, np.nan) for end in pieces)
             lows = np.where(((x[:, None] >= starts) & (x[:, None] <= stops)).any(1), np.nan, lows)
             lows, highs = np.concatenate([lows, starts]), np.concatenate([lows, stops])
@@ -141,6 +141,9 @@ class _Slab(Distribution):
     """What is left of a Combinator without its point masses."""
 
     _components: tuple[Combinator]
+
+    def __init__(self, whole: Combinator) -> None:
+        super().__init__(whole)
 
     @property
     def _support(self) -> Reals:
@@ -239,6 +242,14 @@ def amend(
         return result
 
     return merge([values, compute(selected, *(raw[mask][None] for raw in inputs))], filled)
+
+
+def precise_tail(log_tail: Callable[[bool], Array], upper: bool) -> Array:
+    """A log tail that is a sum of others. Near 0 that loses digits, so the other tail is used."""
+    log = log_tail(upper)
+    return (
+        np.where(near, log1mexp(log_tail(not upper)), log) if (near := log > -0.05).any() else log
+    )
 
 
 def stacked(columns: list[Array], shape: Shape) -> Array:

@@ -7,7 +7,6 @@ import numpy as np
 
 from posterity.core.linked import Array
 from posterity.distributions.base import Distribution, Shape
-from posterity.distributions.combinators.ranges import restrict
 from posterity.distributions.domains import LIMIT
 from posterity.distributions.structure import show
 from posterity.distributions.support import Reals
@@ -30,7 +29,7 @@ class Flat(Distribution):
 
     def __init__(self, low: Any = -np.inf, high: Any = np.inf, *, size: Any = None) -> None:
         super().__init__(size=size, low=low, high=high)
-        restrict(self, "high", np.less(*self._arrays), "must be above low")
+        self._restrict("high", np.less(*self._arrays), "must be above low")
 
     @cached_property
     def _support(self) -> Reals:

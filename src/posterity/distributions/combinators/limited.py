@@ -20,7 +20,7 @@ from posterity.distributions.combinators.atoms import (
     stacked,
 )
 from posterity.distributions.combinators.flat import Flat
-from posterity.distributions.combinators.ranges import restrict, span
+from posterity.distributions.combinators.ranges import span
 from posterity.distributions.domains import LIMIT, is_whole
 from posterity.distributions.numerics.elementary import choose, log1mexp
 from posterity.distributions.numerics.quadrature import Integrand
@@ -46,7 +46,7 @@ class _Limited(Combinator):
         super().__init__(whole, size=size, low=low, high=high)
         low, high = self._arrays
         ordered = low <= high if whole.discrete else low < high
-        restrict(self, "high", ordered, "must be above low")
+        self._restrict("high", ordered, "must be above low")
         self._check()
 
     def _check(self) -> None:
@@ -114,7 +114,7 @@ class Truncated(_Limited):
             with np.errstate(all="ignore"):
                 empty = ~(self._log_mass > -np.inf)
             name = "high" if np.isinf(self._arrays[0]).all() else "low"
-            restrict(self, name, ~empty, f"leaves none of {self._whole!r:.80}. Widen the limits")
+            self._restrict(name, ~empty, f"leaves none of {self._whole!r:.80}. Widen the limits")
 
     @cached_property
     def _support(self) -> Reals:
@@ -262,7 +262,7 @@ class Censored(_Limited):
         self._whole._range  # noqa: B018, as it refuses an improper distribution
         for name, end in list(self._arguments.items()) if self._is_whole else ():
             ok = is_whole(end.raw) | np.isinf(end.raw)
-            restrict(self, name, ok, "must be a whole number, as the values are")
+            self._restrict(name, ok, "must be a whole number, as the values are")
 
     @cached_property
     def _support(self) -> Reals:

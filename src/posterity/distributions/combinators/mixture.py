@@ -19,6 +19,7 @@ from posterity.distributions.combinators.atoms import (
     atoms_of,
     is_atom,
     log_point_mass,
+    precise_tail,
     stacked,
 )
 from posterity.distributions.combinators.fixed import Fixed
@@ -27,7 +28,7 @@ from posterity.distributions.domains import is_whole
 from posterity.distributions.multivariate.finite import random_positions
 from posterity.distributions.multivariate.joint import Joint, marginal_of, per_element
 from posterity.distributions.multivariate.spaces import SHARES
-from posterity.distributions.numerics.elementary import choose, log1mexp, log_sum_exp
+from posterity.distributions.numerics.elementary import choose, log_sum_exp
 from posterity.distributions.scalar.bounded import Circle
 from posterity.distributions.structure import show
 from posterity.distributions.support import Integers, Support
@@ -153,10 +154,7 @@ class Mixture(Combinator):
 
         if not self._has_tails:
             return super()._log_tail(x, upper)
-        log = tail(upper)
-        return (
-            np.where(near, log1mexp(tail(not upper)), log) if (near := log > -1e-3).any() else log
-        )
+        return precise_tail(tail, upper)
 
     def _inverse_tail(self, p: Array, upper: bool) -> Array:
         if (position := self._slab) is None:

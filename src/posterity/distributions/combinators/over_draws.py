@@ -14,12 +14,12 @@ from posterity.core.limits import blocks
 from posterity.core.linked import Array, rearrange
 from posterity.core.streams import digest
 from posterity.distributions.base import Distribution, Shape
-from posterity.distributions.combinators.atoms import Combinator, atoms_of, stacked
+from posterity.distributions.combinators.atoms import Combinator, atoms_of, precise_tail, stacked
 from posterity.distributions.domains import COUNT
 from posterity.distributions.generic.moments import subdivide
 from posterity.distributions.multivariate.finite import random_positions
 from posterity.distributions.multivariate.joint import Joint, marginal_of, per_element
-from posterity.distributions.numerics.elementary import log1mexp, log_sum_exp
+from posterity.distributions.numerics.elementary import log_sum_exp
 from posterity.distributions.numerics.roots import along_first
 from posterity.distributions.support import Integers, Reals, Support
 from posterity.summaries.intervals import pick
@@ -154,10 +154,7 @@ class MixtureOverDraws(Combinator):
         def tail(upper: bool) -> Array:
             return self._log_average(lambda d, x: d._logsf(x) if upper else d._logcdf(x), x)
 
-        log = tail(upper)
-        return (
-            np.where(near, log1mexp(tail(not upper)), log) if (near := log > -1e-6).any() else log
-        )
+        return precise_tail(tail, upper)
 
     def _rough_quantile(self, p: Array, upper: bool) -> Array:
         if p.shape[-1] > 1:

@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 
 from posterity.core.linked import Array
-from posterity.distributions.base import Distribution
-from posterity.distributions.domains import keep_valid
 from posterity.distributions.support import Integers, Reals, Support
 
 
@@ -38,11 +36,3 @@ def span(low: Any, high: Any, members: Iterable[Support], *, whole: bool) -> Rea
     if whole:
         return _WholeSpan(np.ceil(low), np.floor(high), members=tuple(members))
     return _Span(np.asarray(low, float), np.asarray(high, float), members=tuple(members))
-
-
-def restrict(distribution: Distribution, name: str, ok: Array, complaint: str) -> None:
-    """Check a rule that ties the argument `name` to the rest of a new distribution."""
-    if not ok.all():
-        value = distribution._frame.wrap(distribution._arguments[name].raw)
-        label = f"{type(distribution).__name__}'s {name}"
-        distribution._arguments[name] = keep_valid(ok, value, label, complaint)

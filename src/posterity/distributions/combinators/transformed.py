@@ -93,17 +93,23 @@ class Transformed(Opaque, Combinator):
     @cached_property
     def _images(self) -> tuple[Array, Array]:
         """What the two ends of the base's support become; their limits, where f gives NaN."""
-        support, images = self._base_range, []
-        for sign, end in ((-1, support.low), (1, support.high)):
-            with np.errstate(all="ignore"):
-                image = np.asarray(self._warp.forward(np.atleast_2d(1.0 * np.asarray(end))))
-                for z in _OUTWARDS[::-1] if np.isnan(image).any() else ():
-                    x = np.where(
-                        np.isinf(end), sign * np.exp(z), self._inside(np.full((1, 1), sign * z))
-                    )
-                    image = np.where(np.isnan(image), self._warp.forward(x), image)
-            images.append(image)
-        return images[0], images[1]
+        with np.errstate(all="ignore"):
+            return self._image(self._base_range.low, -1), self._image(self._base_range.high, 1)
+
+    def _image(self, end: Any, side: int) -> Array:
+        end = np.atleast_2d(1.0 * np.asarray(end))
+        image = np.asarray(self._warp.forward(end))
+        if isinstance(self._warp, Known):
+            return image
+        for z in _OUTWARDS[::-1]:
+            if not np.isnan(image).any():
+                break
+            x = np.where(np.isinf(end), side * np.exp(z), self._inside(np.full((1, 1), side * z)))
+            image = np.where(np.isnan(image), self._warp.forward(x), image)
+        # A pole may fall between two floats, as that of the tangent does.
+        beside = np.asarray(self._warp.forward(end - side * 1e-11 * np.abs(end)))
+        pole = np.abs(image) > np.maximum(100 * np.abs(beside), 1e6)
+        return np.where(pole, image * np.inf, image)
 
     def _inside(self, z: Array) -> Array:
         support = self._base_range

@@ -48,7 +48,7 @@ def _side(line: Line, log_distance: Function, upper: bool, unbounded: Array) -> 
     endless = np.isinf(line.support.high if upper else line.support.low) | (not line.whole)
     if (open_ended := unbounded & endless).any():
         last = np.where(open_ended, _last_resolved(line, log_distance, last), last)
-    inner, outer = (line.clip(line.centre + share * (last - line.centre)) for share in (0.7, 0.85))
+    inner, outer = (line.clip(line.centre + share * (last - line.centre)) for share in (0.6, 0.75))
     reach = np.log((outer - line.centre) / (inner - line.centre))
 
     def moment(order: int) -> Array:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -144,8 +144,8 @@ class Given(Warp):
     @cached_property
     def _calls(self) -> tuple[Vectorized, Vectorized]:
         return (
-            Vectorized(lambda x: self.function(x), "The function given to transform"),
-            Vectorized(lambda x: self.undo(x), "The inverse given to transform"),
+            Vectorized(partial(_call, self.function), "The function given to transform"),
+            Vectorized(partial(_call, self.undo), "The inverse given to transform"),
         )
 
     def forward(self, x: Array) -> Array:
@@ -178,6 +178,10 @@ class Given(Warp):
         logs = np.log(np.abs(better[:, 1:])) - np.log(scales)
         best = np.nan_to_num(errors, nan=np.inf).reshape(-1, len(x)).argmin(axis=0)
         return logs.reshape(-1, len(x))[best, np.arange(len(x))]
+
+
+def _call(function: Callable[[Any], Any], x: Any) -> Any:
+    return function(x)
 
 
 def _apply(call: Vectorized, raw: Array) -> Array:

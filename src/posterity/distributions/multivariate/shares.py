@@ -40,7 +40,7 @@ from posterity.distributions.support import Support
 class Dirichlet(Joint):
     """Shares that sum to 1, with density proportional to prod(x ** (alpha - 1)).
 
-    Summaries, `mode` among them, are those of each share: Beta(alpha[k], sum of the others).
+    Summaries other than `mode` are those of each share: Beta(alpha[k], sum of the others).
 
     Examples:
         >>> po.Dirichlet([2, 3, 5]).mean()
@@ -74,6 +74,9 @@ class Dirichlet(Joint):
         chained = (links - later).sum(axis=-3)
         return np.where(np.isfinite(z).all(axis=-3), chained, plain)
 
+    def _mode(self) -> Array:
+        return _likeliest_shares(self._arrays[0])
+
     def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
         return _sample_shares(rng, self._arrays[0], shape)
 
@@ -98,7 +101,7 @@ class _Counted(Joint):
 class Multinomial(_Counted):
     """The counts in each category after n trials: n! prod(p ** x / x!).
 
-    Summaries, `mode` among them, are those of each count: Binomial(n, p[k]).
+    Summaries other than `mode` are those of each count: Binomial(n, p[k]).
     """
 
     domains: ClassVar = {"n": COUNT, "p": SHARES}
@@ -125,6 +128,9 @@ class Multinomial(_Counted):
         ways = total(log_gamma(n + 1) - log_gamma(x + 1).sum(axis=-3), shape)
         return ways + weighted_total(x, np.log(p), (*shape, *self._event_shape))
 
+    def _mode(self) -> Array:
+        return _apportion(self._arrays[0], self._arrays[1])
+
     def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
         return _sample_counts(rng, self._arrays[0], self._arrays[1], shape)
 
@@ -136,7 +142,7 @@ class Multinomial(_Counted):
 class DirichletMultinomial(_Counted):
     """Multinomial counts whose probabilities are drawn from Dirichlet(alpha).
 
-    Summaries, `mode` among them, are those of each count, which is beta-binomial.
+    Summaries other than `mode` are those of each count, which is beta-binomial.
     """
 
     domains: ClassVar = {"n": COUNT, "alpha": POSITIVE_VECTOR}
@@ -152,6 +158,9 @@ class DirichletMultinomial(_Counted):
     def _logpdf(self, x: Array) -> Array:
         n, alpha = self._arrays
         return log_beta_binomial(*_against_later(x), *_against_later(alpha)).sum(axis=-3) + 0 * n
+
+    def _mode(self) -> Array:
+        return _apportion(self._arrays[0], _likeliest_shares(self._arrays[1]))
 
     def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
         n, alpha = self._arrays
@@ -177,6 +186,29 @@ def _chances(p: Array) -> tuple[Array, Array]:
     this, later = _against_later(p)
     spent = this + later == 0
     return this / (this + later + spent), (later + spent) / (this + later + spent)
+
+
+def _is_largest(vector: Array) -> Array:
+    """True for one largest element."""
+    return per_element(vector.argmax(axis=-3)) == np.arange(vector.shape[-3])[:, None, None]
+
+
+def _likeliest_shares(alpha: Array) -> Array:
+    """With no alpha above 1 this is a corner or, if the density is flat, the middle."""
+    excess = np.maximum(alpha - 1, 0)
+    otherwise = _is_largest(alpha) | (alpha == 1)
+    weights = np.where(excess.any(axis=-3, keepdims=True), excess, otherwise)
+    return weights / weights.sum(axis=-3, keepdims=True)
+
+
+def _apportion(n: Array, shares: Array) -> Array:
+    """The likeliest counts: each share rounded down, then each spare trial where it is best."""
+    counts = np.floor(per_element(n) * shares)
+    while (spare := counts.sum(axis=-3) < n).any():
+        before, counts = counts, counts + _is_largest(shares / (counts + 1)) * per_element(spare)
+        if (counts == before).all(where=per_element(spare)):  # too large for floats to count
+            break
+    return counts
 
 
 def _sample_shares(rng: "np.random.Generator", alpha: Array, shape: Shape) -> Array:

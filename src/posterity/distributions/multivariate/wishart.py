@@ -9,7 +9,7 @@ import numpy as np
 from posterity.core import matrices
 from posterity.core.linked import Array
 from posterity.distributions.base import Distribution, Shape, total
-from posterity.distributions.domains import POSITIVE, keep_valid
+from posterity.distributions.domains import POSITIVE
 from posterity.distributions.multivariate.entries import Entries
 from posterity.distributions.multivariate.joint import Joint, build, per_element
 from posterity.distributions.multivariate.spaces import (
@@ -36,10 +36,9 @@ class _Bartlett(Joint):
 
     def __init__(self, df: Any, scale: Any, *, size: Any = None) -> None:
         super().__init__(size=size, df=df, scale=scale)
-        df, least = self._arguments["df"], self._event_shape[0] - 1
+        least = self._event_shape[0] - 1
         complaint = f"must be above {least}, one less than the side of scale"
-        name = f"{type(self).__name__}'s df"
-        self._arguments["df"] = keep_valid(df.raw > least, df, name, complaint)
+        self._restrict("df", self._arrays[0] > least, complaint)
 
     @property
     def _event_shape(self) -> Shape:
@@ -111,6 +110,10 @@ class Wishart(_Bartlett):
         df, scale = self._arrays
         return per_element(df, 2) * scale
 
+    def _mode(self) -> Array:
+        df, scale = self._arrays
+        return per_element(np.maximum(df - self._event_shape[0] - 1, 0), 2) * scale
+
     def _var(self) -> Array:
         df, scale = self._arrays
         return per_element(df, 2) * (scale**2 + outer(diagonal(scale), diagonal(scale)))
@@ -149,6 +152,10 @@ class InverseWishart(_Bartlett):
         products = (spare + 1) * scale**2 + (spare - 1) * outer(diagonal(scale), diagonal(scale))
         var = products / (spare * (spare - 1) ** 2 * (spare - 3))
         return np.where(spare > 3, var, np.where(spare > 1, np.inf, self._divergent))
+
+    def _mode(self) -> Array:
+        df, scale = self._arrays
+        return scale / per_element(df + self._event_shape[0] + 1, 2)
 
     @property
     def _divergent(self) -> Array:

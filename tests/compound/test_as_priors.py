@@ -1,0 +1,49 @@
+"""The free coordinates of each prior, judged by importance sampling with no sampler involved."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import posterity as po
+
+PRIORS = [
+    po.Mixture([po.Fixed(0.5), po.Fixed(1), po.Beta(2, 5)], [0.3, 0.2, 0.5]),
+    po.Mixture([po.Fixed(0), po.Normal(-2, 1), po.Normal(3, 1)]),
+    po.Mixture([po.Fixed(0.1), po.Fixed(700)], [0.9, 0.1]),
+    po.Censored(po.Normal(0, 1), low=-0.5),
+    po.Truncated(po.Mixture([po.Fixed(0), po.Normal(0, 1)]), low=0),
+    po.Finite([0.5, 9, -3], [0.2, 0.3, 0.5]),
+    po.log_odds(po.Beta(8, 4)),
+    po.Gamma(9, rate=2).transform(np.reciprocal, inverse=np.reciprocal),
+    po.Multinomial(6, [0.2, 0.3, 0.5]),
+]
+
+
+@pytest.mark.parametrize("prior", PRIORS, ids=lambda prior: repr(prior)[:40])
+def test_coordinates_carry_the_distribution(prior):
+    rng, proposal = np.random.default_rng(1), stats.norm(0, 2.5)
+    z = proposal.rvs((*prior._free_shape, 1, 4000), random_state=rng)
+    with np.errstate(all="ignore"):
+        x, log_density = prior._from_free(z)
+        assert_allclose(
+            prior._from_free(prior._to_free(x[..., :50], rng))[0], x[..., :50], rtol=1e-6
+        )
+    weights = np.exp(log_density[0] - proposal.logpdf(z).reshape(-1, 4000).sum(axis=0))
+    first = np.asarray(x).reshape(-1, 4000)[0]
+    for terms, expected in [(weights, 1), (weights * first, np.ravel(prior.mean())[0])]:
+        assert abs(terms.mean() - expected) < 5 * terms.std() / np.sqrt(4000)
+
+
+def test_a_slab_reaches_beyond_where_its_tail_underflows():
+    prior = po.Mixture([po.Fixed(0), po.Normal(0, 1)])
+    with np.errstate(all="ignore"):
+        x = prior._from_free(np.array([[-100.0, 50.0]]))[0]
+    assert_allclose(np.log(0.5) + stats.norm.logsf(np.abs(x)), stats.norm.logsf([[100, 50]]))
+
+
+def test_metropolis_weighs_a_spike_against_a_slab():
+    prior = po.Mixture([po.Fixed(0.5), po.Beta(1, 1)], [0.5, 0.5])
+    model = po.Model(lambda theta: po.Binomial(10, theta), theta=prior)
+    null = model.fit(7, method="metropolis", draws=4000, rng=1)["theta"] == 0.5
+    assert abs(null.mean() - 120 / (120 + 1024 / 11)) < 5 * null.mcse() < 0.06
