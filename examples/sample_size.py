@@ -1,7 +1,7 @@
 """How many patients does a two-arm trial need?
 
-30% respond to the control. The trial succeeds if P(treated > control) passes 0.975, and we want that
-to happen 80% of the time when the treatment raises the response to 50%.
+30% respond to the control. The trial succeeds if P(treated > control) passes 0.975, and we want
+that to happen 80% of the time when the treatment raises the response to 50%.
 """
 
 from pathlib import Path

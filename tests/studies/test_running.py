@@ -131,6 +131,8 @@ def test_dask_gives_identical_results_though_a_worker_is_killed(tmp_path):
             Client(cluster),
             joblib.parallel_config(backend="dask"),
         ):
+            family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+            assert {s.laddr.ip for p in family for s in p.net_connections()} == {"127.0.0.1"}
             shared = run()
         assert Path("killed").exists() and len(list(Path().glob("worker-*"))) >= 2
         assert shared.equals(run())

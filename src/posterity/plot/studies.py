@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_MARKERS = 25
-_MOST_INTERVALS = 500
+_MOST_APART, _MOST_INTERVALS = 100, 500
 _MOST_NAMED, _MOST_CURVES = 6, 100
 
 
@@ -130,18 +130,19 @@ def zipper(
     ends = ends.clip(finite.min(), finite.max())
 
     ax = axes(ax, height=4.8)
+    ax.use_sticky_edges = False
     share = covered.mean()
+    thickness = (70 if count <= _MOST_APART else 100) / count
     for rows, colour, text in (
         (~covered[shown], "C1", f"miss: {1 - share:.1%}"),
         (covered[shown], "C0", f"cover: {share:.1%}"),
     ):
-        bars = 100 * heights[rows], np.diff(ends, axis=0)[0, rows], 100 / count, ends[0, rows]
+        bars = 100 * heights[rows], np.diff(ends, axis=0)[0, rows], thickness, ends[0, rows]
         ax.barh(*bars, color=colour, alpha=0.8, linewidth=0, antialiased=False)
         ax.plot([], [], color=colour, linewidth=6, alpha=0.8, label=text)
     if not kept.all():
         ax.plot([], [], " ", label=f"{np.count_nonzero(~kept):,} failed, not shown")
     ax.axvline(centre, color="black", linewidth=1)
-    ax.use_sticky_edges = False
     ax.set_ylim(0, 100)
     subject = name or "interval"
     name_axes(ax, f"{subject} − truth" if varies else subject, "% of replicates, best first")

@@ -21,7 +21,7 @@ from posterity.studies.tasks import ReplicateError, Task, describe, report_failu
 _ROUNDS = 8
 _ENUMERATED_FITS = {"closed form": 50_000, "sampled": 4_000}  # or `replicates`, if that is more
 _ENUMERATED_NUMBERS = 2**22
-_CLOSED_FORM_BLOCK, _CLOSED_FORM_NUMBERS = 2**14, 2**18
+_CLOSED_FORM_BLOCK, _CLOSED_FORM_NUMBERS = 2**15, 2**19
 
 
 class Assessment:
@@ -81,7 +81,7 @@ class Assessment:
         return measured
 
     def _outcomes(self, limit: int) -> tuple[Replicates, Array] | None:
-        sources = self._scenario.sources()
+        sources = self._scenario.sources
         if sources is None or not self._exchangeable:
             return None
         return enumerate_data(sources, self._scenario.repeats, limit)

@@ -98,9 +98,11 @@ class Calibration:
             np.sqrt(12) * position.mean(),
             np.sqrt(180) * (position @ position / len(position) - 1 / 12),
         )
-        if abs(tilt) > abs(spread):
-            return f"its posteriors lie too {'low' if tilt > 0 else 'high'}"
-        return f"its posteriors are too {'narrow' if spread > 0 else 'wide'}"
+        if abs(tilt) < abs(spread):
+            return f"its posteriors are too {'narrow' if spread > 0 else 'wide'}"
+        if name == LOG_LIKELIHOOD:
+            return f"the draws fit the data {'worse' if tilt > 0 else 'better'} than the truths do"
+        return f"its posteriors lie too {'low' if tilt > 0 else 'high'}"
 
 
 def calibrate(

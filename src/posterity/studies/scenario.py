@@ -51,6 +51,7 @@ class Scenario:
 
     Attributes:
         with_truths: The parameters of either model that have true values.
+        sources: The distribution of one repeat of the data; None if it varies between replicates.
         parameters: The shape of each of the model's parameters that has a true value and varies.
     """
 
@@ -98,7 +99,8 @@ class Scenario:
                 )
 
         design = Design(self._source.known, {})
-        sources = self.sources() or self._source.likelihood(design, self._source.probe)
+        self.sources = self._constant_sources()
+        sources = self.sources or self._source.likelihood(design, self._source.probe)
         self.shapes = {name: (*self.repeats, *d.shape) for name, d in sources.items()}
         self.cost = sum(map(prod, self.shapes.values())) + sum(map(prod, self._shapes.values()))
         require_memory(self.cost, "The data of one replicate", "Ask for fewer repeats")
@@ -107,20 +109,6 @@ class Scenario:
         """How many replicates to fit at once, if each keeps `draws` draws."""
         size = draws * sum(prod(p.shape) for p in self._fitted.parameters.values()) + self.cost
         return max(1, _DRAWS_IN_A_BLOCK // size)
-
-    def sources(self) -> dict[str, Distribution] | None:
-        """The distribution of one repeat of the data, unless it varies between replicates."""
-        values = {}
-        for name in self._shapes:
-            truth = self._truths.get(name, self._source.priors.get(name))
-            if isinstance(truth, Fixed):
-                truth = truth._arguments["value"]
-            if isinstance(truth, Hidden):
-                values[name] = np.broadcast_to(truth.raw[..., 0, 0], self._shapes[name])[()]
-            elif truth is not None:
-                return None
-        known = {**self._source.known, **{name: lift(x, name) for name, x in values.items()}}
-        return self._source.likelihood(Design(known, {}), {})
 
     def truths(self, size: int, rng: "np.random.Generator") -> Replicates:
         """The true value of every parameter in each of `size` replicates."""
@@ -137,6 +125,12 @@ class Scenario:
         return values
 
     def simulate(self, truths: Replicates, size: int, rng: "np.random.Generator") -> Replicates:
+        if self.sources:
+            with np.errstate(all="ignore"):
+                return {
+                    name: simulation.sample(self.sources[name], shape, (1, size), rng)
+                    for name, shape in self.shapes.items()
+                }
         design = Design(self._source.known, self.shapes)
         return simulation.simulate(self._source, design, truths, (1, size), Stream.from_rng(rng))
 
@@ -181,6 +175,19 @@ class Scenario:
             if measured or isinstance(errors[0], ConvergenceError | DomainError):
                 return measured, truths, size
         raise errors[0]
+
+    def _constant_sources(self) -> dict[str, Distribution] | None:
+        values = {}
+        for name in self._shapes:
+            truth = self._truths.get(name, self._source.priors.get(name))
+            if isinstance(truth, Fixed):
+                truth = truth._arguments["value"]
+            if isinstance(truth, Hidden):
+                values[name] = np.broadcast_to(truth.raw[..., 0, 0], self._shapes[name])[()]
+            elif truth is not None:
+                return None
+        known = {**self._source.known, **{name: lift(x, name) for name, x in values.items()}}
+        return self._source.likelihood(Design(known, {}), {})
 
     def _read_truth(self, name: str, value: Any) -> Hidden | Distribution:
         title, shape = f"The true value of {name}", self._shapes[name]
