@@ -73,6 +73,31 @@ def test_a_spike_is_weighed_accurately_at_huge_counts():
         )
 
 
+def test_one_sample_from_an_urn_too_large_to_enumerate():
+    model = po.Model(lambda m: po.Hypergeometric(HUGE, m, 10), m=po.BetaBinomial(HUGE, 2, 3))
+    post = model.fit(7, rng=1)
+    assert post.method == "exact"
+    assert post.log_evidence == pytest.approx(stats.betabinom(10, 2, 3).logpmf(7), abs=1e-9)
+    expected = HUGE * np.array(stats.beta(9, 6).interval(0.95))
+    assert post.marginal("m").interval() == pytest.approx(expected, rel=1e-6)
+    assert abs(post["m"].mean() - (7 + 0.6 * (HUGE - 10))) < 4 * post["m"].mcse()
+    assert post.predictive().mean() == pytest.approx(6, abs=4 * 10 * post["m"].mcse() / HUGE)
+    with pytest.raises(po.NotConjugateError):
+        model.fit([7, 2], method="exact")
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "prior"),
+    [
+        (lambda t: po.Poisson(t * np.array([1, 0])), po.Gamma(1, rate=1)),
+        (lambda t: po.Uniform(0, t), po.Truncated(po.Pareto(2, 1), high=2)),
+    ],
+)
+def test_data_that_no_value_allows_are_refused(likelihood, prior):
+    with pytest.raises(po.InputError, match="data set 1 are impossible at every value"):
+        po.Model(likelihood, t=prior).fit(po.each([[1, 0], [1, 3]]))
+
+
 @pytest.mark.parametrize("size", [None, 5])
 def test_draws_that_round_to_one_keep_their_log_odds(size):
     data = np.full(size or (), 10)
@@ -123,7 +148,7 @@ class TestEnumeration:
 
     def test_data_that_no_value_allows_are_refused(self):
         model = po.Model(lambda n: po.Binomial(n, 0.5), n=po.DiscreteUniform(1, 5))
-        with pytest.raises(po.InputError, match="impossible at every value of n .* data set 1"):
+        with pytest.raises(po.InputError, match=r"impossible at every value of n .* data set 1"):
             model.fit(po.each([5, 6]))
 
 

@@ -74,7 +74,7 @@ def test_a_refusal_suggests_the_nearest_pair():
 
 def test_independent_priors_on_a_mean_and_its_spread_are_not_conjugate():
     model = po.Model(lambda mu, tau: po.Normal(mu, precision=tau), mu=NORMAL, tau=GAMMA)
-    with pytest.raises(po.NotConjugateError, match="only if tau scales .* the prior of mu"):
+    with pytest.raises(po.NotConjugateError, match=r"only if tau scales .* the prior of mu"):
         model.fit([1, 2], method="exact")
 
 

@@ -79,7 +79,8 @@ class ExactDraws:
             for name, values in self._block_at(samples).sample(rng, hidden).items():
                 canvases[name].paint((..., samples), values)
 
-        map_blocks(draw, blocks(count, n_sets * max(size, self._cost)))
+        cost = n_sets * max(4 * size, self._cost)
+        map_blocks(draw, blocks(count, cost, _BATCH // 2))
         return {name: canvas.finished() for name, canvas in canvases.items()}
 
     def _draw_separately(self, block: Elementwise, wanted: Array) -> Array:

@@ -11,6 +11,7 @@ from posterity import distributions as families
 from posterity.core.errors import InputError, NotConjugateError
 from posterity.core.limits import blocks, require_memory
 from posterity.core.linked import Array
+from posterity.core.settings import settings
 from posterity.core.streams import Stream
 from posterity.distributions import Distribution
 from posterity.distributions.multivariate.finite import random_positions
@@ -51,9 +52,10 @@ class Enumeration(Solution):
         self._problem, self._stream = problem, stream
         self.draws, self.chains = options.draws, options.chains or 4
         cost = cost or max(problem.n_observations, 1)
-        self._points, log_prior = _grid(problem, names, max(_FEW_POINTS, _MOST_WORK / cost))
+        room = min(MOST_POINTS, settings.memory_limit / 32 / problem.n_sets)
+        limit = min(max(_FEW_POINTS, _MOST_WORK / cost), max(room, 1))
+        self._points, log_prior = _grid(problem, names, limit)
         count, score = log_prior.shape[-1], log_likelihood or problem.log_likelihood
-        require_memory(problem.n_sets * count, f"Enumerating {listed(names)}", "Fit fewer sets")
         logs = np.empty((problem.n_sets, count))
         for block in blocks(count, problem.n_sets * cost):
             values = {name: x[..., block] for name, x in self._points.items()}
@@ -137,7 +139,7 @@ def is_finite(prior: Distribution) -> bool:
 def _grid(problem: Problem, names: Collection[str], limit: float) -> tuple[dict[str, Array], Array]:
     """All the combinations of values, and the log prior of each."""
     points: dict[str, Array] = {}
-    log_prior, limit = np.zeros((1, 1)), min(limit, MOST_POINTS)
+    log_prior = np.zeros((1, 1))
     for name in (name for name in problem.priors if name in names):
         prior, count = problem.prior(name, points, check=True), log_prior.shape[-1]
         refusal = NotConjugateError(f"There are too many values of {listed(names)} to enumerate.")

@@ -11,12 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from posterity import distributions as families
+from posterity.core.batch import BATCH
 from posterity.core.linked import Array, from_logit
 from posterity.distributions import Distribution
 from posterity.distributions.multivariate.joint import build
 from posterity.distributions.multivariate.spaces import identity, shares_from_logs
 from posterity.distributions.numerics.elementary import times
 from posterity.distributions.numerics.gamma import log_gamma_ratio
+from posterity.samplers.conjugate.families import Unseen
 from posterity.samplers.conjugate.forms import EXPIT, IDENTITY, INVERSE, ZERO, Form, Link, equals
 
 Arrays = tuple[Array, ...]
@@ -38,6 +40,13 @@ class Summand(NamedTuple):
     statistics: Arrays
 
 
+def unchecked(family: type[Distribution], arguments: dict[str, Array]) -> Distribution:
+    """A distribution from raw arguments that are already known to be valid, or NaN."""
+    made = object.__new__(family)
+    made._assemble({name: BATCH.wrap(raw) for name, raw in arguments.items()}, (), (), ())
+    return made
+
+
 def factor_of(form: Form) -> Array:
     return form.terms[0].coefficient[..., 0, :, :]
 
@@ -45,6 +54,8 @@ def factor_of(form: Form) -> Array:
 class Kernel:
     """By default the argument is a multiple of x, and the statistics add to the parameters."""
 
+    family: type[Distribution]
+    names: tuple[str, ...]  # of the parameters, as the family takes them
     shapes = "a multiple of it"  # what an argument may be, for messages
     ndim = 0  # the axes of one x
     axes: tuple[int, ...] = (0, 0)  # those of each parameter, and of its statistic
@@ -66,8 +77,11 @@ class Kernel:
     def update(self, parameters: Arrays, statistics: Arrays) -> Arrays:
         return tuple(f(p, s) for f, p, s in zip(self.combine, parameters, statistics, strict=False))
 
+    def suits(self, parameters: Arrays, statistics: Arrays) -> bool:
+        return True
+
     def distribution(self, *parameters: Array) -> Distribution:
-        raise NotImplementedError
+        return unchecked(self.family, dict(zip(self.names, parameters, strict=True)))
 
     def centre(self, *parameters: Array) -> Array:
         """A value of high density."""
@@ -89,6 +103,7 @@ class Kernel:
 class BetaKernel(Kernel):
     """x ** successes * (1 - x) ** failures."""
 
+    family, names = families.Beta, ("a", "b")
     shapes = "it, or one minus it"
 
     def neutral(self, form: Form, shape: tuple[int, ...]) -> Array | None:
@@ -100,9 +115,6 @@ class BetaKernel(Kernel):
 
     def to_argument(self, parameters: Arrays, form: Form) -> Arrays:
         return self.to_variable(parameters, form)
-
-    def distribution(self, *parameters: Array) -> Distribution:
-        return build(families.Beta, *parameters)
 
     def centre(self, *parameters: Array) -> Array:
         a, b = parameters
@@ -126,8 +138,7 @@ class BetaKernel(Kernel):
 class GammaKernel(Kernel):
     """x ** count * exp(-exposure * x)."""
 
-    def distribution(self, *parameters: Array) -> Distribution:
-        return build(families.Gamma, shape=parameters[0], rate=parameters[1])
+    family, names = families.Gamma, ("shape", "rate")
 
     def log_value(self, x: Array, *statistics: Array) -> Array:
         count, exposure = statistics
@@ -150,6 +161,7 @@ class GammaKernel(Kernel):
 class NormalKernel(Kernel):
     """exp(total * x - weight * x**2 / 2). Its parameters are a mean and a precision."""
 
+    family, names = families.Normal, ("mean", "precision")
     shapes = "linear in it"
     positive = (1,)
 
@@ -167,9 +179,6 @@ class NormalKernel(Kernel):
         (mean, precision), (total, weight) = parameters, statistics
         updated = precision + weight
         return np.where(weight > 0, (mean * precision + total) / updated, mean), updated
-
-    def distribution(self, *parameters: Array) -> Distribution:
-        return build(families.Normal, mean=parameters[0], precision=parameters[1])
 
     def centre(self, *parameters: Array) -> Array:
         return parameters[0]
@@ -193,10 +202,8 @@ class NormalKernel(Kernel):
 class ParetoKernel(Kernel):
     """x ** -count, from the largest observation up."""
 
+    family, names = families.Pareto, ("shape", "minimum")
     combine = (np.add, np.maximum)
-
-    def distribution(self, *parameters: Array) -> Distribution:
-        return build(families.Pareto, *parameters)
 
     def centre(self, *parameters: Array) -> Array:
         shape, minimum = parameters
@@ -213,6 +220,7 @@ class ParetoKernel(Kernel):
 class VonMisesKernel(Kernel):
     """exp(east * cos(x) + north * sin(x))."""
 
+    family, names = families.VonMises, ("mu", "kappa")
     shapes = "it plus a known angle"
 
     def neutral(self, form: Form, shape: tuple[int, ...]) -> Array | None:
@@ -223,9 +231,6 @@ class VonMisesKernel(Kernel):
         resultant = kappa + (east + 1j * north) * np.exp(-1j * mu)  # so mu stays in its turn
         return mu + np.angle(resultant), np.abs(resultant)
 
-    def distribution(self, *parameters: Array) -> Distribution:
-        return build(families.VonMises, *parameters)
-
     def log_value(self, x: Array, *statistics: Array) -> Array:
         return self.distribution(*self.update((ZERO, ZERO), statistics))._logpdf(x)
 
@@ -233,15 +238,13 @@ class VonMisesKernel(Kernel):
 class DirichletKernel(Kernel):
     """prod(x ** counts)."""
 
+    family, names = families.Dirichlet, ("alpha",)
     shapes = "all of it, or whole rows"
     ndim, axes = 1, (1,)
 
     def neutral(self, form: Form, shape: tuple[int, ...]) -> Array | None:
         plain = equals(form.offset, 0) and equals(factor_of(form), 1)
         return np.ones((shape[-1], 1, 1)) if plain else None
-
-    def distribution(self, *parameters: Array) -> Distribution:
-        return build(families.Dirichlet, alpha=parameters[0])
 
     def centre(self, *parameters: Array) -> Array:
         alpha = np.asarray(parameters[0])
@@ -273,5 +276,33 @@ class WishartKernel(Kernel):
         return count * log_determinant - (scatter * x).sum(axis=(-4, -3))
 
 
+class UrnKernel(Kernel):
+    """The chance of one sample, drawn without replacement from `total` items with x successes."""
+
+    family, names = Unseen, ("n", "a", "b", "seen")
+    shapes = "it alone"
+    axes, combine = (0,) * 4, (np.add,) * 4
+
+    def neutral(self, form: Form, shape: tuple[int, ...]) -> Array | None:
+        return ZERO if equals(form.offset, 0) and equals(factor_of(form), 1) else None
+
+    def suits(self, parameters: Arrays, statistics: Arrays) -> bool:
+        samples, total, _, _ = statistics
+        return bool(((samples <= 1) & (total == samples * parameters[0])).all())
+
+    def update(self, parameters: Arrays, statistics: Arrays) -> Arrays:
+        (n, a, b), (_, _, successes, failures) = parameters, statistics
+        return n - successes - failures, a + successes, b + failures, successes
+
+    def centre(self, *parameters: Array) -> Array:
+        return np.round(super().centre(*parameters))
+
+    def log_value(self, x: Array, *statistics: Array) -> Array:
+        _, total, successes, failures = statistics
+        sample = build(families.Hypergeometric, total, np.minimum(x, total), successes + failures)
+        return sample._log_density(successes)
+
+
+URN = UrnKernel()
 BETA, GAMMA, NORMAL, PARETO = BetaKernel(), GammaKernel(), NormalKernel(), ParetoKernel()
 VON_MISES, DIRICHLET, WISHART = VonMisesKernel(), DirichletKernel(), WishartKernel()

@@ -114,6 +114,7 @@ PRIORS: dict[type, Prior] = {
         _write_normal,
         weights=lambda mode, mean, precision, total, weight: (precision, weight),
     ),
+    families.BetaBinomial: Prior(kernels.URN),
     families.Pareto: Prior(kernels.PARETO),
     families.VonMises: Prior(kernels.VON_MISES),
     families.Dirichlet: Prior(kernels.DIRICHLET, weights=_dirichlet_weights),

@@ -19,6 +19,7 @@ from posterity.core.linked import Array
 from posterity.distributions import Distribution
 from posterity.distributions.multivariate.joint import build
 from posterity.distributions.multivariate.spaces import outer
+from posterity.samplers.conjugate.families import Burr, LogLomax
 from posterity.samplers.conjugate.forms import EXPIT, IDENTITY, Link, equals
 from posterity.samplers.conjugate.kernels import (
     BETA,
@@ -26,12 +27,12 @@ from posterity.samplers.conjugate.kernels import (
     GAMMA,
     NORMAL,
     PARETO,
+    URN,
     VON_MISES,
     WISHART,
     Kernel,
 )
 from posterity.samplers.conjugate.priors import PRIORS, precision_of
-from posterity.samplers.conjugate.waiting import Burr, LogLomax
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,12 @@ def _upper_bound(y: Array, low: Array, high: Array) -> tuple[float, Array]:
     if not equals(low, 0):
         raise NotConjugateError("Uniform's high has a conjugate prior only when its low is 0.")
     return 1, y / high
+
+
+def _sample_of(y: Array, total: Array, successes: Array, n: Array) -> tuple[Any, ...]:
+    if not y.size:
+        raise NotConjugateError("A second sample from an urn is not conjugate.")
+    return 1, total, y, n - y
 
 
 def _below_or_beyond(shape: Array, minimum: Array, low: Array, high: Array) -> Distribution:
@@ -257,6 +264,7 @@ RULES: list[Rule] = [
         lambda y, n, p: (y,),
         lambda alpha, n, p: build(families.DirichletMultinomial, n=n, alpha=alpha),
     ),
+    Rule(families.Hypergeometric, "successes", URN, _sample_of),
     Rule(families.Uniform, "high", PARETO, _upper_bound, _below_or_beyond),
     Rule(
         families.VonMises,

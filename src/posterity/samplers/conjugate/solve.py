@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from posterity.core.errors import NotConjugateError
+from posterity.core.errors import InputError, NotConjugateError
 from posterity.core.hidden import Hidden
 from posterity.core.linked import Array
 from posterity.core.streams import Stream
-from posterity.distributions import Distribution
+from posterity.distributions import Distribution, Uniform
 from posterity.problem import Design, Problem
 from posterity.samplers.conjugate.block import describe_improper
 from posterity.samplers.conjugate.conditional import Conditional
@@ -116,7 +116,11 @@ def solve(problem: Problem, options: Options, stream: Stream) -> Solution:
 def _solve(problem: Problem, options: Options, stream: Stream) -> Solution:
     priors = problem.probed_priors
     if all(map(is_finite, priors.values())):
-        return Enumeration(problem, options, stream, names=priors)
+        try:
+            return Enumeration(problem, options, stream, names=priors)
+        except NotConjugateError:
+            if not all(map(kernels_of, priors.values())):
+                raise
     if problem.definition.log_prior or not problem.definition.takes_data:
         raise NotConjugateError("A log density given as a number has no structure to recognise.")
     for name, prior in priors.items():
@@ -124,8 +128,30 @@ def _solve(problem: Problem, options: Options, stream: Stream) -> Solution:
             raise NotConjugateError(f"The {type(prior).__name__} prior of {name} is in no pair.")
     tracer = _tracer(problem)
     conditional = Conditional(_priors(tracer), tracer.observations())
+    if not tracer.values:  # a point null stands even when it is refuted
+        _require_possible(problem, conditional)
     confirm(problem, conditional, tracer.values)
     return ExactSolution(problem, conditional, options, stream)
+
+
+def _require_possible(problem: Problem, conditional: Conditional) -> None:
+    """Zero exposures, and priors with limits, can rule out data that the family allows."""
+    symbols = (x for seen in conditional.observations for x in seen.symbols.values())
+    forms = [form for symbol in symbols for form in symbol.forms or ()]
+    partial = any(
+        f.mask is not None or not all(t.coefficient.all() for t in f.terms) for f in forms
+    )
+    limited = any(p._components or type(p) is Uniform for p in conditional.priors.values())
+    if (
+        problem.proper
+        and (limited or partial)
+        and not (ok := conditional.log_evidence > -np.inf).all()
+    ):
+        place = f" in {problem.sets.name(int(ok.argmin()))}" if problem.sets else ""
+        raise InputError(
+            f"The data{place} are impossible at every value that the prior allows. Look for a "
+            "count with no exposure, or widen the prior's limits."
+        )
 
 
 def _tracer(problem: Problem) -> Tracer:

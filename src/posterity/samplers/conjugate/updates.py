@@ -18,9 +18,10 @@ from posterity.core.linked import Array
 from posterity.distributions import Distribution
 from posterity.distributions.multivariate.spaces import shares_from_logs
 from posterity.distributions.numerics.elementary import choose, log_sum_exp
-from posterity.samplers.conjugate.forms import IDENTITY, ZERO, Link, equals
+from posterity.samplers.conjugate.forms import EXPIT, IDENTITY, ZERO, Link, equals
 from posterity.samplers.conjugate.kernels import Arrays, Kernel, Summand
 from posterity.samplers.conjugate.priors import PRIORS
+from posterity.summaries.transforms import log_odds
 
 _VAGUE = 1e-3  # stands in for a zero parameter, in a posterior that is reported as improper
 _NEVER = np.zeros((1, 1), bool)
@@ -100,9 +101,10 @@ class FamilyUpdate(Update):
 
     def _read(self) -> Arrays:
         entry = PRIORS[type(self.prior)]
-        if entry.link != self.link or type(entry.kernel) is not type(self.kernel):
-            raise NotConjugateError(f"A {type(self.prior).__name__} prior does not fit its role.")
-        return entry.read(self.prior)
+        fits = entry.link == self.link and type(entry.kernel) is type(self.kernel)
+        if fits and self.kernel.suits(parameters := entry.read(self.prior), self.statistics):
+            return parameters
+        raise NotConjugateError(f"A {type(self.prior).__name__} prior does not fit its role.")
 
     @cached_property
     def posterior(self) -> Distribution:
@@ -122,6 +124,8 @@ class FamilyUpdate(Update):
         return self._log_prior() - self.kernel.distribution(*self.after)._logpdf(self._centre)
 
     def _log_prior(self) -> Array:
+        if self.link == IDENTITY:
+            return self.prior._logpdf(self._centre)
         return self.kernel.distribution(*self.before)._logpdf(self._centre)
 
     @property
@@ -165,7 +169,8 @@ class FlatUpdate(FamilyUpdate):
         inverse = PRIORS[families.InverseGamma]
         if self.link == inverse.link and inverse.write:
             return inverse.write(self.prior, *self.after)
-        return variable.transform(self.link.undo, inverse=self.link.apply)
+        named = {Link("exp"): np.log, EXPIT: log_odds}
+        return variable.transform(named.get(self.link, self.link.undo), inverse=self.link.apply)
 
     def _log_prior(self) -> Array:
         return self.prior._logpdf(self.point) + self.link.log_stretch(self._centre)

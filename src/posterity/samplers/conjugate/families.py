@@ -1,16 +1,19 @@
-"""Two predictives that nothing else needs. Each is a Lomax waiting time on another scale."""
+"""Two predictives and a posterior that only the table of pairs needs."""
 
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
 from posterity.core.linked import Array, from_log
-from posterity.distributions import Distribution
-from posterity.distributions.domains import POSITIVE
+from posterity.distributions import BetaBinomial, Distribution
+from posterity.distributions.domains import COUNT, POSITIVE
+from posterity.distributions.multivariate.joint import build
 from posterity.distributions.numerics.elementary import log1mexp, softplus, times
 from posterity.distributions.numerics.gamma import log_gamma, log_gamma_ratio
 from posterity.distributions.scalar.falling import Hazard
-from posterity.distributions.support import Reals
+from posterity.distributions.structure import Shape
+from posterity.distributions.support import Integers, Reals
 
 
 class Burr(Hazard):
@@ -81,3 +84,43 @@ class LogLomax(Hazard):
         return self._arrays[0] * np.inf
 
     _var = _mean
+
+
+class Unseen(Distribution):
+    """`seen` + BetaBinomial(n, a, b): a population's successes, once a sample has shown some."""
+
+    domains: ClassVar = {**BetaBinomial.domains, "seen": COUNT}
+    discrete = True
+
+    def __init__(self, n: Any, a: Any, b: Any, seen: Any, *, size: Any = None) -> None:
+        super().__init__(n=n, a=a, b=b, seen=seen, size=size)
+
+    @cached_property
+    def _rest(self) -> Distribution:
+        return build(BetaBinomial, *self._arrays[:3])
+
+    @property
+    def _support(self) -> Integers:
+        return Integers(self._arrays[3], self._arrays[3] + self._arrays[0])
+
+    @property
+    def _unimodal(self) -> bool:
+        return self._rest._unimodal
+
+    def _logpdf(self, x: Array) -> Array:
+        return self._rest._logpdf(x - self._arrays[3])
+
+    def _log_tail(self, x: Array, upper: bool) -> Array:
+        return self._rest._log_tail(x - self._arrays[3], upper)
+
+    def _mean(self) -> Array:
+        return self._arrays[3] + self._rest._mean()
+
+    def _var(self) -> Array:
+        return self._rest._var()
+
+    def _mode(self) -> Array:
+        return self._arrays[3] + self._rest._mode()
+
+    def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
+        return self._as_values(self._arrays[3] + self._rest._sample(rng, shape))
