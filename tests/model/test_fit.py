@@ -54,7 +54,7 @@ def test_future_trials_share_their_theta(method):
         lambda theta, n: (
             po.Binomial(n, theta) if theta < 0.6 else po.Binomial(n, log_odds=po.log_odds(theta))
         ),
-        lambda theta, n: stats.binom(n, theta),
+        lambda theta, n: stats.binom(n, float(theta)),
     ],
 )
 def test_functions_that_cannot_take_many_values_give_the_same_answer(likelihood):

@@ -39,6 +39,16 @@ def test_every_container_gives_the_same_draws(form):
         np.testing.assert_array_equal(held["theta"].values, clean["theta"].values)
 
 
+@pytest.mark.parametrize("method", ["exact", "metropolis"])
+def test_groups_may_be_stored_as_floats(method):
+    model = po.Model(lambda rate, group: po.Poisson(rate[group]), rate=po.Gamma(1, rate=1, size=2))
+    whole, floats = (
+        model.fit([3, 9, 4], group=group, method=method, rng=1)["rate"].values
+        for group in ([0, 1, 0], [0.0, 1.0, 0.0])
+    )
+    np.testing.assert_array_equal(whole, floats)
+
+
 def test_booleans_are_counts():
     for flags in ([True, True, False], pd.Series([True, True, False], dtype="boolean")):
         assert MODEL.fit(flags, n=True).marginal("theta") == po.Beta(3, 2)

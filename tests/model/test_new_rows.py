@@ -1,6 +1,7 @@
 """Predictions and updates for new rows are right, or refused."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import posterity as po
@@ -86,3 +87,15 @@ def test_an_edited_capture_leaves_the_draws_as_they_were():
     post = po.Model(lambda nu: po.Poisson(exposure * nu), nu=po.Gamma(1, rate=0.2)).fit([5], rng=1)
     exposure[0] = 50
     assert abs(post["nu"].mean() - 6 / 2.2) < 4.5 * post["nu"].mcse()
+
+
+def test_reordered_columns_are_refused():
+    table = pd.DataFrame({"one": 1.0, "x": X})
+    model = po.Model(lambda beta, X: po.Normal(X @ beta, 1), beta=po.Flat(size=2))
+    post = model.fit(Y, X=table, rng=1)
+    assert post.predictive(X=table.iloc[3]).mean() == pytest.approx(
+        np.polyval(np.polyfit(X, Y, 1), 6)
+    )
+    for reordered in (table[["x", "one"]], table.iloc[3][["x", "one"]]):
+        with pytest.raises(ValueError, match="same order"):
+            post.simulate(X=reordered)

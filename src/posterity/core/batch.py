@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from posterity.core.errors import InputError, InputTypeError
-from posterity.core.hidden import Frame, Hidden, WithinReductions
+from posterity.core.hidden import Frame, Hidden, Reductions
 from posterity.core.linked import Array
 
 
-class Batch(Hidden, WithinReductions):
+class Batch(Hidden, Reductions):
     """Many values that pass for one. Whatever would need a single value raises."""
 
     def _refuse(self, *args: Any, **kwargs: Any) -> Any:

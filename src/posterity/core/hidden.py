@@ -181,8 +181,8 @@ class Hidden(NDArrayOperatorsMixin):
         return frame.wrap(self.raw[..., positions, :])
 
 
-class WithinReductions:
-    """Reductions as methods, for the types where they can only mean "within one value"."""
+class Reductions:
+    """NumPy's reductions, as methods."""
 
     sum = _method(np.sum)
     prod = _method(np.prod)
@@ -199,7 +199,7 @@ class WithinReductions:
     cumprod = _method(np.cumprod)
 
 
-class Each(Hidden, WithinReductions):
+class Each(Hidden, Reductions):
     """One value for each of many data sets. Made by `po.each`."""
 
     @property

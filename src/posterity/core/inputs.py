@@ -3,12 +3,12 @@
 import sys
 from collections.abc import Mapping
 from numbers import Number, Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from posterity.core.errors import DomainError, InputError, InputTypeError
-from posterity.core.hidden import PLAIN, Each, Frame, Hidden, frame_of, raw_of
+from posterity.core.hidden import PLAIN, Each, Frame, Hidden, frame_of
 from posterity.core.linked import Array
 from posterity.core.sets import Sets, first_difference
 
@@ -43,8 +43,8 @@ def lift(value: Any, name: str, *, finite: bool = False) -> Hidden:
     lifted: Hidden
     if isinstance(value, Hidden):
         lifted = value
-    elif (frame := frame_of(value)) is not PLAIN:
-        lifted = frame.wrap(raw_of(value))
+    elif frame_of(value) is not PLAIN:
+        lifted = cast(Hidden, np.stack([lift(item, name) for item in value]))
     else:
         lifted = Each(_to_numbers(value, name)[..., None, None], PLAIN)
     if lifted.dtype.kind == "f" and not lifted.frame.tentative:

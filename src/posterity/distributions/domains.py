@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from posterity.core.hidden import PLAIN, Each, Hidden
 from posterity.core.inputs import lift, require
 from posterity.core.linked import Array
-from posterity.distributions.numerics.elementary import choose
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,8 @@ def keep_valid(ok: Array, value: Hidden, name: str, complaint: str) -> Hidden:
         return value
     if not value.frame.tentative:
         require(ok, value, name, complaint)
-    return value.frame.wrap(choose(ok, value.raw, np.nan))
+    # Through np.where, so that a symbolic stand-in keeps its form.
+    return cast(Hidden, np.where(value.frame.wrap(ok), value, np.nan))
 
 
 def is_whole(x: Array) -> Array:

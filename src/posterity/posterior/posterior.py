@@ -190,7 +190,7 @@ class Posterior:
     def diagnostics(self) -> "pd.DataFrame":
         """ArviZ's `r_hat`, `ess_bulk`, `ess_tail` and `mcse_mean`.
 
-        A layer that was integrated out is left out: its draws are exact given the others.
+        An integrated layer of over 200 elements is left out: it is exact given the others.
         """
         return diagnostics(**{n: self[n] for n in self if n not in self._solution.integrated})
 

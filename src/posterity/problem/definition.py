@@ -5,7 +5,10 @@ from collections.abc import Callable, Collection, Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+import numpy as np
+
 from posterity.core.errors import InputError, InputTypeError, suggest
+from posterity.core.hidden import Hidden
 from posterity.distributions import Distribution, as_distribution
 
 # Calls take parameters, known values and options side by side, so they cannot share a name.
@@ -30,7 +33,7 @@ class Statement:
                 f"{title} must be a function, such as lambda theta, n: po.Binomial(n, theta), "
                 f"not {function!r:.80}."
             )
-        self.function, self.title = function, title
+        self._function, self.title, self._parameters = function, title, list(parameters)
         self.names: list[str] = []
         self.required: list[str] = []
         for name, slot in inspect.signature(function).parameters.items():
@@ -41,6 +44,20 @@ class Statement:
             else:
                 self.names.append(name)
                 self.required += [name] if slot.default is slot.empty else []
+
+    def function(self, /, **arguments: Any) -> Any:
+        """Call it. Whole numbers that were stored as floats may still index or count."""
+        try:
+            return self._function(**arguments)
+        except (IndexError, TypeError):
+            whole = {
+                name: value.astype(np.int64)
+                for name, value in arguments.items()
+                if name not in self._parameters and _holds_whole_floats(value)
+            }
+            if not whole:
+                raise
+        return self._function(**arguments | whole)
 
 
 class Definition:
@@ -136,6 +153,13 @@ def _in_order(priors: dict[str, Any]) -> dict[str, Distribution | Statement]:
             f"The priors depend on each other in a cycle: {' -> '.join(error.args[1])}. "
             "Give one of them a prior that does not use the others."
         ) from None
+
+
+def _holds_whole_floats(value: Any) -> bool:
+    array = np.asarray(value.raw if isinstance(value, Hidden) else value)
+    return array.dtype.kind == "f" and bool(
+        ((array == np.floor(array)) & (abs(array) < 2**53)).all()
+    )
 
 
 def _nearly(name: str, choices: Collection[str]) -> list[str]:

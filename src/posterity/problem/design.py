@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from posterity.core.errors import InputError, InputTypeError, suggest
-from posterity.core.hidden import Hidden
+from posterity.core.hidden import Each, Hidden
 from posterity.core.inputs import lift, require, require_aligned
 from posterity.distributions import Distribution
 
@@ -40,9 +40,31 @@ class Experiment(Design):
         return cls(known, {source: x.shape for source, x in data.items()}, data)
 
 
+class Table(Each):
+    """A known value from pandas, which remembers the labels of its last axis."""
+
+    def __init__(self, value: Hidden, source: Any) -> None:
+        super().__init__(value.raw, value.frame)
+        self.labels = list(source.axes[-1])
+
+
+def require_same_columns(name: str, old: Hidden | None, new: Hidden) -> None:
+    """Functions see columns by position, so new rows must keep their order."""
+    if isinstance(old, Table) and isinstance(new, Table) and old.ndim == 2:
+        comparable = new.ndim == 2 or set(new.labels) == set(old.labels)
+        if comparable and new.labels != old.labels:
+            raise InputError(
+                f"{name} has the columns {new.labels!s:.200}, but the fit had "
+                f"{old.labels!s:.200}. Select the same columns, in the same order."
+            )
+
+
 def read_known(known: Mapping[str, Any]) -> dict[str, Hidden]:
     require_aligned(known)
-    return {name: _read(value, name) for name, value in known.items()}
+    return {
+        name: Table(_read(value, name), value) if hasattr(value, "iloc") else _read(value, name)
+        for name, value in known.items()
+    }
 
 
 def read_data(data: Any, known: Mapping[str, Any]) -> dict[str, Hidden]:

@@ -21,6 +21,7 @@ from posterity.problem.design import (
     Experiment,
     read_data,
     read_known,
+    require_same_columns,
     title,
 )
 from posterity.problem.problem import Problem
@@ -76,6 +77,7 @@ def _carry_over(problem: Problem, new: Known, new_data: Known | None) -> dict[st
     }
     problem.definition.require_known(known, [problem.definition.likelihood])
     for name, value in new.items():
+        require_same_columns(name, problem.known.get(name), value)
         was_marked = name in problem.known and problem.known[name].frame.sets is not None
         if was_marked and value.frame.sets is None and value.shape[:1] == (problem.n_sets,):
             raise InputError(f"{name} has an entry for each data set. Wrap it in po.each.")

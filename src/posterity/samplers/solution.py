@@ -31,7 +31,7 @@ class Solution(ABC):
     method: str
     draws: int
     chains: int
-    integrated: Collection[str] = ()  # the parameters drawn exactly, given the sampled ones
+    integrated: Collection[str] = ()  # large layers, drawn exactly given the sampled parameters
 
     @property
     def failures(self) -> Mapping[int, str]:

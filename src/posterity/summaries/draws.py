@@ -11,7 +11,7 @@ import numpy as np
 from posterity.core import operations
 from posterity.core.batch import BATCH, KnownFrame
 from posterity.core.errors import InputError, InputTypeError
-from posterity.core.hidden import Frame, Hidden, WithinReductions, broadcast_shapes, expand
+from posterity.core.hidden import Frame, Hidden, Reductions, broadcast_shapes, expand
 from posterity.core.inputs import as_probability, lift, require
 from posterity.core.limits import require_memory
 from posterity.core.linked import Array
@@ -70,7 +70,7 @@ class DrawsFrame(Frame):
         return DrawsFrame(sets, self.count, chains, {**self.origins, **other.origins})
 
 
-class Draws(Hidden):
+class Draws(Hidden, Reductions):
     """Simulated values that behave like one random variable.
 
     Operators, indexing and NumPy's functions act draw by draw. The methods summarise across draws,
@@ -152,6 +152,12 @@ class Draws(Hidden):
 
     def __float__(self) -> float:
         raise InputTypeError("Draws are not one number. Use .mean(), or NumPy's functions.")
+
+    def __round__(self, digits: int = 0) -> "Draws":
+        return self.round(digits)
+
+    def __format__(self, spec: str) -> str:
+        return format(float(self), spec) if spec else repr(self)
 
     def transform(self, f: Callable[[Any], Any], *, inverse: Any = None) -> "Draws":
         """`f` of each draw. `f` is written for one value; only Distributions need `inverse`."""
@@ -276,7 +282,7 @@ class Draws(Hidden):
             require_memory(count * np.prod(shape, dtype=float), f"Draws of shape {shape}")
 
 
-class Within(WithinReductions):
+class Within(Reductions):
     """Reductions inside each draw: `sum`, `prod`, `mean`, `var`, `std`, `median`, `min`, `max`,
     `any`, `all`, `argmin`, `argmax`, `cumsum` and `cumprod`, each with an optional `axis`."""
 
