@@ -103,9 +103,7 @@ def _count(arms: list[Any], frame: Any, rng: Seed) -> list[tuple[Array, Array]]:
         arm if isinstance(arm, Draws) else arm.sample(frame.count, rng=seed.child(i).generator())
         for i, arm in enumerate(arms)
     ]
-    leads = [
-        reduce(np.logical_and, [(arm >= x).raw for x in arms if x is not arm], True) for arm in arms
-    ]
+    leads = [reduce(np.logical_and, [(arm >= x).raw for x in arms]) for arm in arms]
     share = 1 / sum(leads)
     top = reduce(np.maximum, [1.0 * arm._numbers for arm in arms])
     with np.errstate(invalid="ignore", over="ignore"):
@@ -120,10 +118,7 @@ def _count(arms: list[Any], frame: Any, rng: Seed) -> list[tuple[Array, Array]]:
 
 def _in_blocks(function: Callable[..., Array], arms: Sequence[Distribution]) -> Array:
     """`function(*arms)` for some data sets at a time, so that a hard one slows only its block."""
-    sets, shape = (
-        join(arm._frame for arm in arms).sets,
-        np.broadcast_shapes(*(x.shape for x in arms)),
-    )
+    sets, shape = join(arm._frame for arm in arms).sets, _raw_shape(arms)[:-2]
     require_memory(5000 * prod(shape), "This comparison", "Mark the long axis with po.each")
 
     def run(block: slice) -> Array:

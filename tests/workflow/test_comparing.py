@@ -87,6 +87,11 @@ def test_equal_distributions_are_sampled_independently():
     assert table.expected_loss["a"] == approx(np.pi**-0.5, abs=0.03)
 
 
+def test_draws_tie_with_themselves():
+    draws = po.Normal(0, 1).sample(100, rng=1)
+    assert po.compare({"a": draws, "b": draws}).to_numpy().tolist() == [[0.5, 0], [0.5, 0]]
+
+
 def test_a_loss_without_a_mean_is_infinite():
     table = po.compare({"heavy": po.Pareto(0.5, 1), "light": po.Uniform(0, 4)})
     assert table.expected_loss.tolist() == approx([7 / 24, np.inf])

@@ -122,6 +122,14 @@ def test_different_data_are_refused(first, second, complaint):
         po.bayes_factor(null=fit(po.Fixed(0.5), *first), alternative=fit(UNIFORM, *second))
 
 
+def test_a_fit_that_did_not_converge_gives_no_verdict():
+    alternative = fit(
+        po.LogitNormal(0, 1), 7, 10, proposal=po.RandomWalk(1e-4), draws=100, strict=False
+    )
+    bf = po.bayes_factor(null=fit(po.Fixed(0.5), 7, 10), alternative=alternative)
+    assert (bf.log_error, bf.strength) == (np.inf, "unknown: a fit did not converge")
+
+
 def test_other_refusals():
     with pytest.raises(po.InputError, match=r"alternative .* improper"):
         factor(po.Fixed(0.5), po.Flat(0, 1), 7, 10)

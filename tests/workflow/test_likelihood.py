@@ -215,6 +215,7 @@ LAYER = po.Model(lambda p: po.Binomial(9, p), p=lambda m: po.LogitNormal(m, 1, s
         (NORMAL, [3.0], {}, "without bound"),
         (NORMAL, [0.1, 0.1, 0.1], {}, "without bound"),
         (NORMAL, po.each([[1, 2], [4, 4]]), {}, "without bound in .* in data set 1"),
+        (po.Model(lambda s: po.Normal(1, np.exp(s)), s=REAL), [1, 1], {}, "without bound"),
         (NORMAL, [], {}, "empty"),
         (BINOMIAL, 0, {"n": 0}, "does not depend on theta"),
         (po.Model(lambda a, b: po.Normal(a + b, 1), a=REAL, b=REAL), SAMPLE, {}, "no single"),

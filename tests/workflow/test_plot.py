@@ -60,7 +60,23 @@ def test_intervals_are_stated(ax):
 def test_missing_curves_are_explained(ax):
     post = po.Model(lambda a, b: po.Normal(a + b, 1), a=po.Flat(), b=po.Normal(0, 1)).fit(1, rng=1)
     po.plot.prior_to_posterior(post, "a", ax=ax)
-    assert legend(ax) == ["prior: improper", "likelihood: no clear peak", "posterior"]
+    assert legend(ax) == ["prior: improper", "likelihood: not available", "posterior"]
+
+
+def test_the_likelihood_of_a_share(ax):
+    post = po.Model(lambda p: po.Multinomial(9, p), p=po.Dirichlet([1, 1, 1])).fit([2, 3, 4], rng=1)
+    po.plot.likelihood(post, "p[1]", ax=ax)
+    x, y = curves(ax)["likelihood"]
+    assert np.nan_to_num(y) == approx(
+        stats.beta.pdf(x, 4, 7) / stats.beta.pdf(1 / 3, 4, 7), abs=0.002
+    )
+
+
+def test_point_masses_are_marked(ax):
+    spiked = po.Mixture([po.Fixed(0.5), po.Beta(1, 1)], [0.25, 0.75])
+    po.plot.densities({"spiked": spiked, "point": po.Fixed(0.2)}, ax=ax)
+    assert [text.get_text().strip() for text in ax.texts] == ["P = 0.25", "P = 1"]
+    assert np.nanmin(curves(ax)["spiked"][1]) == approx(0.75)
 
 
 def test_a_heavy_tail_does_not_squeeze_the_histogram(ax):

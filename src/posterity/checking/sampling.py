@@ -40,7 +40,7 @@ def against_distribution(draws: Draws, claim: Distribution, rate: float) -> Find
         made = [_mean(draws, claim._mean()), _mean(squares, claim._var(), "The variance")]
         return _judge(made, frame, rate)
     points = [claim._quantile(np.array(level, ndmin=2)) for level in _LEVELS]
-    made = [_share("P(x ≤ {:.6g})", draws, draws.raw <= x, claim._cdf(x), x) for x in points]
+    made = [_share("P(x <= {:.6g})", draws, draws.raw <= x, claim._cdf(x), x) for x in points]
     outside = ~claim._support.contains(draws.raw)
     made.append(_share("The share outside the claim's range", draws, outside, np.zeros((1, 1))))
     return _judge(made, frame, rate)
@@ -57,7 +57,7 @@ def against_draws(draws: Draws, other: Draws, rate: float) -> Finding:
         found, claimed = ours.mean(-1, keepdims=True), theirs.mean(-1, keepdims=True)
         pooled = (found * sizes[0] + claimed * sizes[1]) / (sizes[0] + sizes[1])
         error = np.sqrt(pooled * (1 - pooled) * (1 / sizes[0] + 1 / sizes[1]))
-        made.append(_normal("P(x ≤ {:.6g})", claimed, found, error, x))
+        made.append(_normal("P(x <= {:.6g})", claimed, found, error, x))
     return _judge(made, Frame(join_sets(draws.frame.sets, other.frame.sets)), rate)
 
 

@@ -47,14 +47,23 @@ def curve(surface: Surface, peaks: Peaks, name: str, element: int, x: Array) -> 
         taken = surface.reported(name, peaks.z, peaks.rows)[element]
         return np.where(taken == x[:, None], peaks.height, -np.inf).max(axis=1)
     if not _has_own_coordinates(surface, name):
-        raise InputError(f"The elements of {name} are tied together, so none has its own curve.")
+        path = _Derived(surface, name, element, peaks.take(np.zeros(len(x), int)))
+        targets = np.log(x / (1 - x)) if path.shares else x
+        targets = (
+            targets + (targets - path.start) / 4
+        )  # each point comes to rest short of its target
+        found = path.climb(
+            np.arange(len(x)), np.where(np.isfinite(targets), targets, path.start), path.peaks.z
+        )
+        order = np.argsort(reached := path.at(found.z))
+        return np.interp(x, reached[order], found.height[order], left=np.nan, right=np.nan)
     free = prior._support.to_free(np.broadcast_to(x, (*prior.shape, 1, len(x))))
     positions = free.reshape(-1, len(x))[element]
     near = np.flatnonzero(peaks.height > peaks.height[0] - _VISIBLE_FALL)
     starts = peaks.take(np.repeat(near, len(x)))
-    path = _Coordinate(surface, name, element, starts)
-    tiled = np.tile(np.nan_to_num(positions).clip(-path.limit, path.limit), len(near))
-    heights = path.climb(np.arange(len(tiled)), tiled, starts.z).height.reshape(len(near), -1)
+    held = _Coordinate(surface, name, element, starts)
+    tiled = np.tile(np.nan_to_num(positions).clip(-held.limit, held.limit), len(near))
+    heights = held.climb(np.arange(len(tiled)), tiled, starts.z).height.reshape(len(near), -1)
     return np.where(np.isnan(positions), np.nan, heights.max(axis=0))
 
 
@@ -141,15 +150,15 @@ class _Derived(_Path):
 
     def __init__(self, surface: Surface, name: str, element: int, peaks: Peaks) -> None:
         super().__init__(surface, name, element, peaks)
-        self._shares = isinstance(surface.priors[name]._support, Simplex)
+        self.shares = isinstance(surface.priors[name]._support, Simplex)
         moves = 0.01 * np.pad(peaks.basis.swapaxes(1, 2), ((0, 0), (1, 0), (0, 0)))
         values = self._value(peaks.z[:, None] + moves, peaks.rows)
-        self.start = np.clip(values[:, 0], -30, 30) if self._shares else values[:, 0]
+        self.start = np.clip(values[:, 0], -30, 30) if self.shares else values[:, 0]
         self.width = 100 * np.linalg.norm(values[:, 1:] - values[:, :1], axis=1) + 1e-100
-        self.limit = LOG_LIMIT if self._shares else LINEAR_LIMIT
+        self.limit = LOG_LIMIT if self.shares else LINEAR_LIMIT
 
     def edges(self, side: Array) -> Array:
-        return (side + 1) / 2 if self._shares else side * np.inf
+        return (side + 1) / 2 if self.shares else side * np.inf
 
     def climb(self, rows: Array, position: Array, z: Array) -> Peaks:
         surface, sets = self.surface, self.peaks.rows[rows]
@@ -166,7 +175,7 @@ class _Derived(_Path):
 
     def _value(self, z: Array, sets: Array) -> Array:
         value = self.surface.value(self.name, z, sets)
-        if not self._shares:
+        if not self.shares:
             return np.asarray(value[self.element])
         logs = np.log(value)
         return logs[self.element] - np.logaddexp.reduce(np.delete(logs, self.element, 0))

@@ -64,7 +64,7 @@ class MaximumLikelihood:
         Other parameters are maximised afresh at each value. An end is the edge of the parameter's
         range, which may be infinite, where the likelihood never falls that far.
         """
-        self.estimate[name]  # refuses an unknown name
+        self.estimate[str(name)]  # refuses an unknown name
         drop = special.erfinv(as_probability(prob)) ** 2
         self._surface.problem.require_unchanged()
         with np.errstate(all="ignore"):
@@ -82,7 +82,6 @@ class MaximumLikelihood:
 
     def _profile(self, name: str, index: tuple[int, ...], x: Array) -> Array:
         """The profile log likelihood of one element at `x`, for a single data set."""
-        self.estimate[name]  # refuses a layer that was integrated out
         element = np.ravel_multi_index(index, self._surface.priors[name].shape) if index else 0
         with np.errstate(all="ignore"):
             return profile.curve(self._surface, self._peaks, name, int(element), x)

@@ -86,7 +86,7 @@ def _cap_plateaus(surface: Surface, best: Peaks) -> bool:
     The model's own arithmetic fails there: k / (k + mean) is all rounding error as k nears 1e16.
     """
     f, capped = Objective(surface, best.rows, surface.limits), False
-    for k in np.flatnonzero(surface.limits == LOG_LIMIT):
+    for k in np.flatnonzero(surface.limits == LOG_LIMIT).tolist():
         size, side = np.abs(best.z[:, k]), np.sign(best.z[:, k])
         if (far := (size > _CAPS) & (size < LOG_LIMIT)).any():
             level = far & (along(f, best.z, k, side * (_CAPS - 1)) > best.height - 1e-4)
@@ -165,15 +165,19 @@ def _require_maximum(surface: Surface, best: Peaks) -> None:
         moved, name = best.z + np.eye(surface.dim)[k], surface.owner(int(k))
         here, there = (surface.reported(name, z, best.rows) for z in (best.z, moved))
         flat[:, k] &= (here != there).any(axis=0)
+    unbounded, walled = (
+        best.kinds == Kind.UNBOUNDED,
+        (best.kinds == Kind.CORNER) & (np.abs(best.z) > 100),
+    )
+    if walled.any():  # as in exp(z)
+        unbounded |= walled & surface.overflows(best.z, best.rows)[:, None]
     whole = np.ones(surface.dim, bool)
     faults = {
         "No values of {} were found that make the data{} possible. Check the priors' ranges.": (
             (best.height == -np.inf)[:, None] & whole
         ),
         "The likelihood has no maximum: it grows without bound in {}{}, as when a spread is "
-        "fitted to identical values. Bound the parameter, or use model.fit.": (
-            best.kinds == Kind.UNBOUNDED
-        ),
+        "fitted to identical values. Bound the parameter, or use model.fit.": unbounded,
         "At its maximum the likelihood does not depend on {}{}, so there is no estimate. "
         "Data may be lacking, or classes separated. Use po.Fixed for it, or model.fit.": flat,
         "The likelihood has no single, clear maximum in {}{}. The data may not tell them apart, "

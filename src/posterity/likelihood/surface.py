@@ -14,6 +14,7 @@ from posterity.core.errors import InputError, NotConjugateError
 from posterity.core.hidden import expand
 from posterity.core.limits import blocks
 from posterity.core.linked import Array, rearrange
+from posterity.core.operations import flat
 from posterity.distributions import Distribution
 from posterity.problem import Problem
 from posterity.samplers import collapsed
@@ -89,6 +90,20 @@ class Surface:
             parts.append(np.reshape(free, (prod(free.shape[:-2]), len(sets), n)))
         points = np.moveaxis(np.concatenate(parts), 0, -1)
         return np.clip(np.nan_to_num(points), -self.limits / 2, self.limits / 2)
+
+    def overflows(self, z: Array, sets: Array) -> Array:
+        """Whether, at one point a row, the data's distribution has a parameter whose square is
+        about to leave the floats. A wall there is the arithmetic's, and not the model's."""
+        values, chosen, hidden = self._values(z[:, None], sets)
+        found = np.zeros(hidden, bool)
+        if self.problem.definition.takes_data and len(values) == len(self.problem.parameters):
+            for made in self.problem.likelihood(
+                self.problem.experiments[0], values, chosen
+            ).values():
+                for leaf in made._leaves():
+                    size = np.abs(np.log10(np.abs(flat(np.asarray(leaf.raw)))))
+                    found |= ((size > 150) & (size < np.inf)).any(axis=0)
+        return found.ravel()
 
     def owner(self, coordinate: int) -> str:
         return next(name for name, place in self.slices.items() if coordinate < place.stop)

@@ -33,8 +33,8 @@ def label(text: object) -> str:
     return f"{_SHIELD}{text}" if str(text).startswith("_") else str(text)
 
 
-def legend(ax: "Axes", place: Any = "best") -> None:
-    for text in ax.legend(frameon=False, loc=place).get_texts():
+def legend(ax: "Axes", **options: Any) -> None:
+    for text in ax.legend(frameon=False, **options).get_texts():
         text.set(text=text.get_text().removeprefix(_SHIELD), **LITERAL)
 
 

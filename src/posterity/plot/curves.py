@@ -8,7 +8,6 @@ import numpy as np
 from posterity.core.errors import InputTypeError
 from posterity.core.inputs import as_probability
 from posterity.core.linked import Array
-from posterity.distributions.combinators.atoms import Combinator
 from posterity.plot import canvas
 from posterity.plot.quantities import (
     Quantity,
@@ -17,6 +16,7 @@ from posterity.plot.quantities import (
     grid,
     is_whole,
     read_single,
+    spikes,
     window,
 )
 from posterity.summaries.draws import Draws
@@ -103,13 +103,12 @@ def draw_density(
     """Draw one curve, and return the height that it needs."""
     y = density(quantity, x)
     color = draw_curve(ax, x, y, label, whole=is_whole(quantity), fill=fill, **style)
-    if isinstance(quantity, Combinator) and quantity._atoms:
-        # A point mass has no height on the scale of a density, so it is a share of the Axes'.
-        for point, mass in zip(*map(np.ravel, quantity._points), strict=True):
-            if mass > 0:
-                place = {"color": color, "transform": ax.get_xaxis_transform()}
-                ax.plot([point, point], [0, 0.9 * mass], marker="^", markevery=[1], **place)
-                ax.text(point, 0.9 * mass, f"  P = {mass:.2g}", **place)
+    # A point mass has no height on the scale of a density, so it gets that share of the Axes'.
+    for point, mass in spikes(quantity):
+        place = {"color": color, "transform": ax.get_xaxis_transform()}
+        ax.plot([point, point], [0, 0.9 * mass], marker="^", markevery=[1], **place)
+        text, side = (f"  P = {mass:.2g}", "left") if fill else (f"P = {mass:.2g}  ", "right")
+        ax.text(point, 0.9 * mass, text, horizontalalignment=side, **place)
     return ceiling(quantity, x, y)
 
 
@@ -126,8 +125,8 @@ def draw_curve(
 
 
 def finish(ax: "Axes", top: float, xlabel: str, whole: bool) -> None:
-    if ax.get_autoscaley_on() or ax.get_ylim()[1] < 1.1 * top:
-        ax.set_ylim(0, 1.1 * top or 1)
+    if ax.get_autoscaley_on() or ax.get_ylim()[1] < 1.2 * top:
+        ax.set_ylim(0, 1.2 * top or 1)
     canvas.name_axes(ax, xlabel or ax.get_xlabel(), "probability" if whole else "density")
     if whole:
         ax.locator_params(axis="x", integer=True)

@@ -73,8 +73,9 @@ def forest(
         ax.set_ylim(count + 0.6, 0.4)
     else:
         ax.plot(median, y, ".", color="0.15", markersize=1.5, rasterized=count > 1000)
-        ax.set_ylim(-0.01 * count, 1.01 * count)
-        canvas.legend(ax, "lower right")
+        ax.set_ylim(-0.01 * count, 1.14 * count)  # room for the legend
+        ax.set_yticks([tick for tick in ax.get_yticks() if 0 <= tick <= count])
+        canvas.legend(ax, loc="upper center", ncols=2)
     ranked = "" if few else "position" if sort is False else "rank of the median"
     canvas.name_axes(
         ax, f"{name + ': ' if name else ''}median and {100 * prob:g}% interval", ranked

@@ -8,12 +8,14 @@ import numpy as np
 from posterity.core.errors import InputError, InputTypeError, UnknownNameError, suggest
 from posterity.core.linked import Array
 from posterity.distributions import Distribution, as_distribution
+from posterity.distributions.combinators.atoms import atoms_of
+from posterity.distributions.support import Integers
 from posterity.posterior import Posterior
 from posterity.summaries.draws import Draws
 
 Quantity = Distribution | Draws
 
-_POINTS = 301
+_POINTS = 251
 
 
 def read(value: Any, name: str) -> Quantity:
@@ -68,7 +70,17 @@ def locate(post: Posterior, label: str | None) -> tuple[str, tuple[int, ...], st
 
 
 def is_whole(quantity: Quantity) -> bool:
-    return quantity.dtype.kind != "f" if isinstance(quantity, Draws) else quantity.discrete
+    if isinstance(quantity, Draws):
+        return quantity.dtype.kind != "f"
+    return isinstance(quantity._support, Integers)
+
+
+def spikes(quantity: Quantity) -> list[tuple[float, float]]:
+    """The places and probabilities of any point masses, unless all values are whole numbers."""
+    if isinstance(quantity, Draws) or is_whole(quantity):
+        return []
+    points = {float(np.ravel(atom)[0]) for atom in atoms_of(quantity)}
+    return [(x, mass) for x in sorted(points) if (mass := float(np.exp(quantity.logpdf(x)))) > 0]
 
 
 def window(quantity: Quantity, tail: float = 0.001) -> tuple[float, float]:
@@ -85,11 +97,13 @@ def grid(windows: Sequence[tuple[float, float]], whole: bool = False) -> Array:
     """Points across all the windows, and close enough within each to show a narrow one."""
     low, high = min(w[0] for w in windows), max(w[1] for w in windows)
     margin = 0.04 * (high - low)
+    narrow = [(a, b) for a, b in windows if b - a < (high - low) / 2]
     spans = [
         (low - margin, high + margin),
-        *((a - (b - a) / 2, b + (b - a) / 2) for a, b in windows),
+        *((1.5 * a - b / 2, 1.5 * b - a / 2) for a, b in narrow),
     ]
     points = np.concatenate([np.linspace(*span, _POINTS) for span in spans]).clip(*spans[0])
+    points = np.r_[points, np.ravel(windows)]
     return np.unique(np.round(points) if whole else points)
 
 
@@ -98,15 +112,15 @@ def density(quantity: Quantity, x: Array) -> Array:
     if isinstance(quantity, Draws):
         seen = (x >= quantity.quantile(0)) & (x <= quantity.quantile(1))
         return np.where(seen, quantity.pdf(x), np.nan)
-    logs = np.asarray(quantity.logpdf(x))
+    at_spike = np.isin(x, [point for point, _ in spikes(quantity)])
+    logs = np.asarray(quantity.logpdf(np.where(at_spike, np.nextafter(x, np.inf), x)))
     with np.errstate(over="ignore"):
         return np.where(quantity._support.contains(x[:, None, None])[:, 0, 0], np.exp(logs), np.nan)
 
 
 def ceiling(quantity: Quantity, x: Array, y: Array) -> float:
     """A height that shows the curve, but is not dragged up by a pole at an end of the range."""
-    finite = y[np.isfinite(y)].max(initial=0)
-    if is_whole(quantity):
-        return float(finite)
-    bulk = y[(x >= quantity.quantile(0.05)) & (x <= quantity.quantile(0.95)) & np.isfinite(y)]
-    return float(min(finite, 1.5 * bulk.max()) if bulk.size else finite)
+    x, y = x[np.isfinite(y)], y[np.isfinite(y)]
+    if not y.size or is_whole(quantity) or 0 < y.argmax() < len(y) - 1:
+        return float(y.max(initial=0))
+    return float(min(y.max(), 3 * np.interp(quantity.quantile([0.25, 0.75]), x, y).max()))

@@ -1,6 +1,7 @@
 """How the data moved one parameter: its prior, its likelihood and its posterior."""
 
 from contextlib import suppress
+from math import prod
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 Index = tuple[int, ...]
 
+_PRIOR_VALUES = 4_000_000
+
 
 def prior_to_posterior(
     post: Posterior, name: str | None = None, *, ax: "Axes | None" = None
@@ -42,10 +45,9 @@ def prior_to_posterior(
     with suppress(InputError):  # the legend says so
         found = maximize(post._problem)
         ends = [np.asarray(end)[index] for end in found.interval(name, 0.99)]
-        found._profile(name, index, np.array(windows[0]))
         peak, windows = found, [*windows, _near(ends, windows[0], 6)]
     if prior is not None:
-        windows.append(_near(window(prior, 0.01), windows[0], 0.75))
+        windows.append(_near(prior.quantile([0.01, 0.99]), windows[0], 0.75))
     x = grid(windows, whole)
 
     ax = canvas.axes(ax)
@@ -55,7 +57,7 @@ def prior_to_posterior(
     else:
         tops.append(draw_density(ax, prior, x, "prior", color=canvas.GREY))
     if peak is None:
-        ax.plot([], [], " ", label="likelihood: no clear peak")
+        ax.plot([], [], " ", label="likelihood: not available")
     else:
         y = _relative_likelihood(peak, name, index, x)
         y /= np.nansum(y * (np.gradient(x) if len(x) > 1 else 1))
@@ -110,6 +112,8 @@ def likelihood(
 
 
 def _marginal(post: Posterior, name: str, index: Index) -> Quantity:
+    if 0 in post._problem.parameters[name].free_shape:
+        raise InputError(f"{name} is fixed, so it has no curve to draw.")
     return post[name][index] if index else post.marginal(name)
 
 
@@ -122,8 +126,10 @@ def _prior(post: Posterior, name: str, index: Index) -> Quantity | None:
         return prior.sample(rng=0)[index] if index else prior
     if not problem.proper:
         return None
+    size = sum(prod(parameter.shape) for parameter in problem.parameters.values())
+    draws = int(np.clip(_PRIOR_VALUES // size, 400, 20_000))
     before = Problem(problem.definition, problem.known, position=problem.position)
-    return _marginal(fit(before, post._stream, {}), name, index)
+    return _marginal(fit(before, post._stream, {"draws": draws}), name, index)
 
 
 def _relative_likelihood(peak: MaximumLikelihood, name: str, index: Index, x: Array) -> Array:
