@@ -33,8 +33,8 @@ class Model:
 
     def __init__(
         self,
-        likelihood: Callable[..., Any],
         /,
+        likelihood: Callable[..., Any],
         *,
         log_prior: Callable[..., Any] | None = None,
         **priors: Any,

@@ -169,6 +169,13 @@ def test_density_and_mode(rng):
     assert (counts.mode(), counts.pmf(2), counts.quantile(0.6)) == (2, 0.5, 2)
 
 
+def test_infinite_draws_still_have_summaries(rng):
+    x = po.Draws(np.where(rng.random(N) < 0.2, np.inf, rng.normal(size=N)))
+    assert x.mean() == x.std() == x.mcse() == x.hpd().high == x.hpd_set()[-1].high == np.inf
+    assert x.pdf(0) == pytest.approx(0.8 * stats.norm.pdf(0), rel=0.08)
+    assert abs(x.mode()) < 0.3
+
+
 def test_values_that_round_to_one_keep_their_log_odds(rng):
     logit = rng.normal(size=(2, 1000)) * 400
     p, q = po.expit(po.Draws(logit[0])), po.expit(po.Draws(logit[1]))

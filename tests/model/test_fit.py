@@ -65,6 +65,15 @@ def test_functions_that_cannot_take_many_values_give_the_same_answer(likelihood)
     assert post.predictive(n=30).mean() == pytest.approx(30 * post["theta"].mean())
 
 
+def test_a_prior_may_pick_its_family_with_an_if():
+    model = po.Model(
+        lambda x: po.Normal(x, 1e6),
+        x=lambda p: po.Uniform(0, 1) if p < 0.25 else po.Exponential(scale=3),
+        p=po.Uniform(0, 1),
+    )
+    assert near(model.fit(0, draws=400, rng=1)["x"], 0.25 * 0.5 + 0.75 * 3)
+
+
 def test_a_scipy_prior():
     assert po.Model(binomial, theta=stats.beta(1, 1)).fit(7, n=10).marginal("theta") == po.Beta(
         8, 4
@@ -81,7 +90,9 @@ def test_several_sources(method):
     post = model.fit({"first": 7, "second": 5}, n=10, method=method, rng=1)
     assert near(post["a"], 8 / 12)
     assert near(post.simulate()["second"], 2 * 6 / 2.2)
-    assert near(post.update({"second": [1, 2]})["b"], 9 / 6.2)
+    updated = post.update(data={"second": [1, 2]})
+    assert near(updated["b"], 9 / 6.2)
+    assert updated.simulate()["second"].shape == (3,)
     with pytest.raises(ValueError, match="Did you mean 'second'"):
         model.fit({"first": 7, "secnod": 5}, n=10)
 

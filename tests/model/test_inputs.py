@@ -136,6 +136,9 @@ MISTAKES = {
         )
     ],
     r"must return one number": [lambda: po.metropolis(lambda x: -(x**2), {"x": po.Flat(size=2)})],
+    r"takes no data": [lambda: po.metropolis(lambda x: -(x**2), {"x": po.Flat()}).update(1)],
+    r"dates or durations": [lambda: MODEL.fit(np.array([1], dtype="timedelta64[ns]"), n=2)],
+    r"Write \.at\(0\)": [lambda: MODEL.fit(po.each([1, 2]), n=2)["theta"][0]],
     r"rng must be": [lambda: MODEL.fit(1, n=2, rng=-1), lambda: MODEL.fit(1, n=2, rng="seed")],
     r"draws must be a whole number": [lambda: MODEL.fit(1, n=2, draws=2.5)],
     r"improper": [lambda: po.Model(binomial, theta=po.Flat(low=0)).prior(n=1)["theta"].mean()],

@@ -136,6 +136,8 @@ def _to_numbers(value: Any, name: str) -> Array:
         array = np.array(value)
     except ValueError:
         raise InputError(f"The rows of {name} differ in length. Make it rectangular.") from None
+    if array.dtype.kind in "mM":
+        raise InputTypeError(f"{name} holds dates or durations. Give numbers, in a unit of time.")
     if array.dtype.kind not in "biuf":
         array = _from_objects(np.array(value, dtype=object), name)
     if array.dtype.kind == "f" or (array.dtype == np.uint64 and (array >= 2**63).any()):

@@ -141,7 +141,7 @@ class Posterior:
         single._frame = replace(self._frame, sets=None)
         return single
 
-    def update(self, data: Any, /, *, rng: Seed = None, **known: Any) -> "Posterior":
+    def update(self, /, data: Any, *, rng: Seed = None, **known: Any) -> "Posterior":
         """The posterior after more data: the same as fitting all of it at once.
 
         It takes the options of `Model.fit`, and keeps those of the last fit, except `start`.
@@ -220,6 +220,9 @@ class Posterior:
             log_prior=log_prior,
             predictive=seed.child("export") if predictive else None,
         )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_draws": {}}  # they would be drawn only to be copied
 
     def __repr__(self) -> str:
         return describe(self._problem, self._solution, self)

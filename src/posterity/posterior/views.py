@@ -82,8 +82,11 @@ class LazyDraws(Draws):
     def shape(self) -> tuple[int, ...]:
         return self._shape
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.frame.wrap, (self.raw,)  # without the model, whose lambdas may not pickle
+
     def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, Hidden) or "raw" in vars(self):
+        if isinstance(key, Hidden) or "raw" in vars(self) or not self._shape:
             return super().__getitem__(key)
         positions = np.asarray(np.arange(prod(self._shape)).reshape(self._shape)[key])
         return self.frame.wrap(self._solution.elements(self._name, positions))

@@ -1,7 +1,6 @@
 """The distribution that results when a function picks its family with an `if`."""
 
 from collections.abc import Callable
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from posterity.core.errors import InputError
 from posterity.core.linked import Array
 from posterity.distributions import Distribution
 from posterity.distributions.domains import REAL
-from posterity.distributions.support import Support
+from posterity.distributions.support import Reals, Support
 
 
 class Cases(Distribution):
@@ -37,7 +36,10 @@ class Cases(Distribution):
 
     @property
     def _support(self) -> Support:
-        return _AnyOf([component._support for component in self._components])
+        if not isinstance(first := self._components[0]._support, Reals):
+            return first
+        low = self._chosen(lambda d: d._range.low)
+        return type(first)(low, self._chosen(lambda d: d._range.high))
 
     def _chosen(self, hook: Callable[[Distribution], Array]) -> Array:
         (which,) = self._arrays
@@ -47,8 +49,8 @@ class Cases(Distribution):
     def _logpdf(self, x: Array) -> Array:
         return self._chosen(lambda d: d._log_density(x))
 
-    def _cdf(self, x: Array) -> Array:
-        return self._chosen(lambda d: d._cdf(x))
+    def _log_tail(self, x: Array, upper: bool) -> Array:
+        return self._chosen(lambda d: d._logsf(x) if upper else d._logcdf(x))
 
     def _mean(self) -> Array:
         return self._chosen(lambda d: d._mean())
@@ -60,32 +62,13 @@ class Cases(Distribution):
         values = self._chosen(lambda d: d._sample(rng, shape))
         return values.astype(np.int64) if self.discrete and not np.isnan(values).any() else values
 
+    @property
+    def _free_shape(self) -> tuple[int, ...]:
+        return self._components[0]._free_shape
+
     def _from_free(self, z: Array) -> tuple[Array, Array]:
         values, log_density = (self._chosen(lambda d, i=i: d._from_free(z)[i]) for i in (0, 1))  # type: ignore[misc]
         return values, log_density
 
     def _to_free(self, x: Array, rng: "np.random.Generator | None" = None) -> Array:
         return self._chosen(lambda d: d._to_free(x, rng))
-
-
-class _AnyOf(Support):
-    def __init__(self, supports: list[Support]) -> None:
-        self.supports = supports
-
-    def contains(self, x: Array) -> Array:
-        return reduce(np.logical_or, (support.contains(x) for support in self.supports))
-
-    def admits(self, x: Array) -> Array:
-        return reduce(np.logical_or, (support.admits(x) for support in self.supports))
-
-    def describe(self, where: tuple[int, ...]) -> str:
-        return " or ".join(support.describe(where) for support in self.supports)
-
-    def free_shape(self, event_shape: tuple[int, ...]) -> tuple[int, ...]:
-        return self.supports[0].free_shape(event_shape)
-
-    def from_free(self, z: Array) -> tuple[Array, Any]:
-        return self.supports[0].from_free(z)
-
-    def to_free(self, x: Array, rng: "np.random.Generator | None" = None) -> Array:
-        return self.supports[0].to_free(x, rng)

@@ -7,7 +7,6 @@ rows together: each row's distribution must be what it was alone.
 
 from collections.abc import Mapping
 from contextlib import suppress
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,7 @@ from posterity.problem.design import (
     require_same_columns,
     title,
 )
+from posterity.problem.functions import Sources
 from posterity.problem.problem import Problem
 
 Known = Mapping[str, Hidden]
@@ -32,9 +32,13 @@ Known = Mapping[str, Hidden]
 def future_design(problem: Problem, repeats: Any, given: Mapping[str, Any]) -> Design:
     """The design of data to be predicted. With nothing given, it is the observed one."""
     problem.require_unchanged()
-    observed = [e for e in problem.experiments if any(map(prod, e.shapes.values()))]
-    if len(observed) == 1 and repeats is None and not given:
-        return observed[0]
+    if problem.has_data and repeats is None and not given:
+        if len(problem.experiments) > 1:
+            raise InputTypeError(
+                "The data came in batches with different designs, so there is no one design to "
+                "replicate. Pass the known values to predict at."
+            )
+        return problem.experiments[0]
     known = _carry_over(problem, read_known(given), new_data=None)
     sources = problem.likelihood(Design(known, {}), problem.probe, check=True)
     leading = () if repeats is None else as_shape(repeats, "repeats")
@@ -43,6 +47,8 @@ def future_design(problem: Problem, repeats: Any, given: Mapping[str, Any]) -> D
 
 def extended(problem: Problem, data: Any, given: Mapping[str, Any]) -> Problem:
     """The problem with more data."""
+    if not problem.definition.takes_data:
+        raise InputTypeError("A log density takes no data. Add their term to it, or use po.Model.")
     problem.require_unchanged()
     observations, new = read_data(data, given), read_known(given)
     for source, values in observations.items():
@@ -170,29 +176,38 @@ def _merged(problem: Problem) -> Problem:
     old, new = problem.experiments
     expected = problem.log_likelihood(problem.probe)
     with suppress(Exception):  # a function that cannot take the joined rows keeps them apart
-        ((source, made),) = problem.likelihood(old, problem.probe).items()
-        data = [e.data[source] for e in (old, new)]
-        known: dict[str, Any] = dict(new.known)
-        if repeated := all(_same(old.known[name], x) for name, x in known.items()):
-            row_shape = made.shape
-        else:
-            row_shape = made.shape[1:] if made._batch_shape else made.shape
-        rows = [x.reshape(-1, *row_shape) for x in data]
-        all_rows: Any = np.concatenate(rows)
-        for name in () if repeated else known:
-            per_row = name in old.per_row()
-            if per_row or not _same(old.known[name], known[name]):
-                tail = old.known[name].shape[per_row:]
-                parts = zip((old, new), rows, strict=True)
-                known[name] = np.concatenate(
-                    [np.broadcast_to(e.known[name], (len(x), *tail)) for e, x in parts]
-                )
-        joined = [Experiment.of(known, {source: all_rows})]
-        merged = Problem(problem.definition, problem.known, joined, position=problem.position)
+        repeated = all(_same(old.known[name], x) for name, x in new.known.items())
+        joined = (_as_repeats if repeated else _as_rows)(old, new, problem.probed_likelihoods[0])
+        merged = Problem(problem.definition, problem.known, [joined], position=problem.position)
         agrees = _close(merged.log_likelihood(merged.probe), expected).all()
         if agrees and np.isfinite(expected).any() and merged.vectorized >= problem.vectorized:
             return merged
     return problem
+
+
+def _as_repeats(old: Experiment, new: Experiment, sources: Sources) -> Experiment:
+    data: dict[str, Any] = dict(old.data)
+    for source, more in new.data.items():
+        parts = [x.reshape(-1, *sources[source].shape) for x in (old.data[source], more)]
+        data[source] = np.concatenate(parts)
+    return Experiment.of(new.known, data)
+
+
+def _as_rows(old: Experiment, new: Experiment, sources: Sources) -> Experiment:
+    ((source, made),) = sources.items()
+    row_shape = made.shape[1:] if made._batch_shape else made.shape
+    rows = [e.data[source].reshape(-1, *row_shape) for e in (old, new)]
+    known: dict[str, Any] = dict(new.known)
+    for name in known:
+        per_row = name in old.per_row()
+        if per_row or not _same(old.known[name], known[name]):
+            tail = old.known[name].shape[per_row:]
+            parts = zip((old, new), rows, strict=True)
+            known[name] = np.concatenate(
+                [np.broadcast_to(e.known[name], (len(x), *tail)) for e, x in parts]
+            )
+    data: dict[str, Any] = {source: np.concatenate(rows)}
+    return Experiment.of(known, data)
 
 
 def _same(first: Hidden, second: Hidden) -> bool:

@@ -17,6 +17,7 @@ _BINS = 50  # of equal count, so a valley shows as a wide bin
 _VALLEY_ERRORS = 10  # standard errors of a bin's log width, allowing for autocorrelation
 
 
+@np.errstate(all="ignore")  # draws may be infinite
 def pdf(ordered: Array, x: Array) -> Array:
     shape = np.broadcast_shapes(ordered.shape[:-1], x.shape[:-1])
     points, result = np.broadcast_to(x[..., 0], shape), np.empty(shape)
@@ -32,11 +33,13 @@ def pdf(ordered: Array, x: Array) -> Array:
     return result[..., None]
 
 
+@np.errstate(all="ignore")
 def mode(ordered: Array) -> Array:
     rows = ordered.reshape(-1, ordered.shape[-1])
     return np.array([_mode(row) for row in rows]).reshape(*ordered.shape[:-1], 1)
 
 
+@np.errstate(all="ignore")
 def hpd_set(ordered: Array, prob: float) -> list[Any]:
     if ordered.ndim > 1:
         return [hpd_set(part, prob) for part in ordered]
@@ -61,13 +64,12 @@ def _clusters(ordered: Array) -> list[slice]:
     count = len(ordered)
     per_bin = max(count // _BINS, 10)
     edges = np.linspace(0, count - 1, max(count // per_bin, 1) + 1).astype(int)
-    with np.errstate(all="ignore"):
-        widths = np.log(np.nan_to_num(np.diff(ordered[edges])) + 1e-300)
+    widths = np.log(np.nan_to_num(np.diff(ordered[edges])) + 1e-300)
     cuts, lowest, valley = [0], widths[0], 0
     depth = _VALLEY_ERRORS / np.sqrt(per_bin)
     for i, width in enumerate(widths):
         if widths[valley] - max(lowest, width) > depth:
-            gaps = np.diff(ordered[edges[valley] : edges[valley + 1] + 1])
+            gaps = np.nan_to_num(np.diff(ordered[edges[valley] : edges[valley + 1] + 1]))
             cuts.append(edges[valley] + 1 + int(gaps.argmax()))
             lowest, valley = width, i
         elif width < lowest:
@@ -80,11 +82,11 @@ def _clusters(ordered: Array) -> list[slice]:
 def _kernels(ordered: Array, most: int) -> tuple[Array, Array]:
     """Centres and bandwidths (Silverman's rule) of at most `most` kernels of equal weight."""
     bandwidths = np.empty(len(ordered))
+    spike = 1e-9 * np.nan_to_num(ordered[-1] - ordered[0])  # for a cluster of equal draws
     for cluster in _clusters(ordered):
         x = ordered[cluster]
-        with np.errstate(all="ignore"):
-            spreads = [(x[3 * len(x) // 4] - x[len(x) // 4]) / 1.34, x.std()]
-        spread = min((s for s in spreads if s > 0), default=1e-9 * (ordered[-1] - ordered[0]))
+        spreads = [(x[3 * len(x) // 4] - x[len(x) // 4]) / 1.34, x.std()]
+        spread = min((s for s in spreads if s > 0), default=spike)
         bandwidths[cluster] = spread * len(x) ** -0.2
     count = min(most, len(ordered))
     chosen = ((np.arange(count) + 0.5) * len(ordered) / count).astype(int)
@@ -96,13 +98,12 @@ def _estimate(kernels: tuple[Array, Array], ordered: Array, x: Array) -> Array:
     centres, bandwidths = kernels
     low, high = ordered[0], ordered[-1]
     result = np.zeros(len(x))
-    with np.errstate(all="ignore"):
-        near_low, near_high = centres - low < 5 * bandwidths, high - centres < 5 * bandwidths
-        means = np.r_[centres, 2 * low - centres[near_low], 2 * high - centres[near_high]]
-        scales = np.r_[bandwidths, bandwidths[near_low], bandwidths[near_high]]
-        for block in blocks(len(x), len(means)):
-            squares = np.fmin(((x[block, None] - means) / scales) ** 2, 1400)
-            result[block] = np.exp(-0.5 * squares) @ (1 / scales)
+    near_low, near_high = centres - low < 5 * bandwidths, high - centres < 5 * bandwidths
+    means = np.r_[centres, 2 * low - centres[near_low], 2 * high - centres[near_high]]
+    scales = np.r_[bandwidths, bandwidths[near_low], bandwidths[near_high]]
+    for block in blocks(len(x), len(means)):
+        squares = np.fmin(((x[block, None] - means) / scales) ** 2, 1400)
+        result[block] = np.exp(-0.5 * squares) @ (1 / scales)
     return np.where((x >= low) & (x <= high), result / (len(centres) * np.sqrt(2 * np.pi)), 0)
 
 

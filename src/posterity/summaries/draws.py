@@ -153,6 +153,11 @@ class Draws(Hidden, Reductions):
     def __float__(self) -> float:
         raise InputTypeError("Draws are not one number. Use .mean(), or NumPy's functions.")
 
+    def __getitem__(self, key: Any) -> Any:
+        if self.frame.sets and not self.shape and isinstance(key, int | str):
+            raise InputTypeError(f"Indexing does not see data sets. Write .at({key!r}).")
+        return super().__getitem__(key)
+
     def __round__(self, digits: int = 0) -> "Draws":
         return self.round(digits)
 
@@ -167,7 +172,10 @@ class Draws(Hidden, Reductions):
 
     def mean(self, *, axis: None = None) -> Any:
         """The mean across draws: for a comparison, its probability."""
-        return self._across(axis, "mean", moments.mean)
+        mean = self._across(axis, "mean", moments.mean)
+        if np.isnan(mean).any():
+            raise InputError("Draws that reach both inf and -inf have no mean. Use their median.")
+        return mean
 
     def var(self, *, axis: None = None) -> Any:
         """The variance across draws."""

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from posterity.core.errors import InputError
 from posterity.core.ess import ess
 from posterity.core.linked import Array
 
@@ -12,10 +11,7 @@ _HEAVIEST_SHAPE = 0.5
 
 def mean(x: Array) -> Array:
     with np.errstate(invalid="ignore", over="ignore"):
-        result = np.asarray(x.mean(axis=-1, keepdims=True))
-    if np.isnan(result).any():
-        raise InputError("Draws that reach both inf and -inf have no mean. Use their median.")
-    return result
+        return x.mean(axis=-1, keepdims=True)
 
 
 def std(x: Array) -> Array:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from posterity.core.errors import InputTypeError
 from posterity.core.hidden import Hidden
 from posterity.core.inputs import lift, require
 from posterity.core.linked import Array, from_logit
@@ -36,7 +37,9 @@ def expit(x: Any) -> Any:
 def _apply(
     public: Callable[[Any], Any], value: Any, function: Callable[[Array], Array], probability: bool
 ) -> Any:
-    if hasattr(value, "logpdf") or hasattr(value, "logpmf"):
+    if hasattr(value, "logcdf"):
+        if not hasattr(value, "transform"):
+            raise InputTypeError("Convert a SciPy distribution first, with po.as_distribution.")
         return value.transform(public)
     x = lift(value, "p" if probability else "x")
     raw = x.raw if x.dtype.kind == "f" else x.raw.astype(float)
