@@ -1,27 +1,40 @@
 """Bayesian inference: exact when conjugate, self-tuning Metropolis-Hastings when not."""
 
-from posterity import plot
-from posterity.checking import CheckReport, check
-from posterity.comparing import compare, prob_greater
+# `x as x` tells type checkers that a name is public.
+from posterity import plot as plot
+from posterity.checking import CheckReport as CheckReport, check as check
+from posterity.comparing import compare as compare, prob_greater as prob_greater
 from posterity.core.errors import (
-    ConvergenceError,
-    InputError,
-    InputTypeError,
-    NotConjugateError,
-    PosterityError,
-    SizeError,
+    ConvergenceError as ConvergenceError,
+    InputError as InputError,
+    InputTypeError as InputTypeError,
+    NotConjugateError as NotConjugateError,
+    PosterityError as PosterityError,
+    SizeError as SizeError,
 )
-from posterity.core.inputs import each
-from posterity.core.settings import settings
-from posterity.diagnostics import diagnostics, to_arviz
-from posterity.distributions import *
-from posterity.evidence import BayesFactor, bayes_factor, discoveries
-from posterity.model import Model, metropolis
-from posterity.posterior import Posterior
-from posterity.samplers.conjugate import add_conjugate_rule
-from posterity.samplers.metropolis import RandomWalk
-from posterity.studies import Calibration, ReplicateError, Study, calibrate, performance, study
-from posterity.summaries.draws import Draws
-from posterity.summaries.intervals import Interval
-from posterity.summaries.tables import summary
-from posterity.summaries.transforms import expit, log_odds, odds
+from posterity.core.inputs import each as each
+from posterity.core.settings import settings as settings
+from posterity.diagnostics import diagnostics as diagnostics, to_arviz as to_arviz
+from posterity.distributions import *  # noqa: F403
+from posterity.evidence import (
+    BayesFactor as BayesFactor,
+    bayes_factor as bayes_factor,
+    discoveries as discoveries,
+)
+from posterity.likelihood import MaximumLikelihood as MaximumLikelihood
+from posterity.model import Model as Model, metropolis as metropolis
+from posterity.posterior import Posterior as Posterior
+from posterity.samplers.conjugate import add_conjugate_rule as add_conjugate_rule
+from posterity.samplers.metropolis import RandomWalk as RandomWalk
+from posterity.studies import (
+    Calibration as Calibration,
+    ReplicateError as ReplicateError,
+    Study as Study,
+    calibrate as calibrate,
+    performance as performance,
+    study as study,
+)
+from posterity.summaries.draws import Draws as Draws
+from posterity.summaries.intervals import Interval as Interval
+from posterity.summaries.tables import summary as summary
+from posterity.summaries.transforms import expit as expit, log_odds as log_odds, odds as odds
