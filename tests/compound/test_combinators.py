@@ -162,3 +162,14 @@ def test_an_invalid_value_is_an_error_but_an_invalid_proposal_is_nan(make):
 def test_bad_input(make, message):
     with pytest.raises(po.PosterityError, match=message):
         make()
+
+
+def test_angles_over_draws_keep_to_one_turn():
+    d = MixtureOverDraws(po.VonMises(po.Draws([3.0, -3.0]), 8), ())
+    assert_allclose(np.abs([d.mean(), d.median()]), np.pi)
+    assert 0.4 > d.sample(rng=1).std() > 0.36
+
+
+def test_quick_and_careful_moments_agree_in_one_array():
+    d = po.Truncated(po.Pareto([30, 2.5, 1.5], 1), low=2)
+    assert_allclose([d.mean(), d.var()], stats.pareto([30, 2.5, 1.5], scale=2).stats(), rtol=1e-7)

@@ -109,7 +109,7 @@ def _from_frozen(stats: Any, family: Any, args: Any, kwds: Any) -> Distribution:
     *shapes, loc, scale = values.values()
     if hasattr(family, "xk"):  # from rv_discrete(values=...)
         return families.Finite(loc + family.xk, family.pk)
-    if type(family) is type(getattr(stats, str(family.name), None)):
+    if type(getattr(stats, str(family.name), None)) is family.__class__:
         if make := _ANYWHERE.get(family.name):
             return make(*shapes, loc, scale)
         if _is(loc, 0) and (make := _UNSHIFTED.get(family.name)):

@@ -13,7 +13,7 @@ from posterity.core.lazy import special
 from posterity.core.linked import Array, merge
 from posterity.distributions import generic
 from posterity.distributions.base import Distribution, Shape, total
-from posterity.distributions.numerics.elementary import LOG_ROOT_2PI, choose, log1mexp
+from posterity.distributions.numerics.elementary import LOG_ROOT_2PI, choose
 from posterity.distributions.numerics.roots import along_first, find_peak, find_root
 from posterity.distributions.support import Integers, Reals
 
@@ -242,14 +242,6 @@ def amend(
         return result
 
     return merge([values, compute(selected, *(raw[mask][None] for raw in inputs))], filled)
-
-
-def precise_tail(log_tail: Callable[[bool], Array], upper: bool) -> Array:
-    """A log tail that is a sum of others. Near 0 that loses digits, so the other tail is used."""
-    log = log_tail(upper)
-    return (
-        np.where(near, log1mexp(log_tail(not upper)), log) if (near := log > -0.05).any() else log
-    )
 
 
 def stacked(columns: list[Array], shape: Shape) -> Array:

@@ -33,7 +33,8 @@ class Flat(Distribution):
 
     @cached_property
     def _support(self) -> Reals:
-        return Reals(*map(np.asarray, self._arrays))
+        low, high = map(np.asarray, self._arrays)
+        return Reals(low, high)
 
     def _logpdf(self, x: Array) -> Array:
         return np.where(np.less(*self._arrays), 0.0, np.nan)

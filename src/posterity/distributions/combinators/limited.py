@@ -1,39 +1,24 @@
-"""Distributions cut at limits: values beyond are either never seen, or recorded at the limit."""
+"""What Truncated and Censored share: one distribution and two limits."""
 
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from posterity.core.batch import BATCH
-from posterity.core.errors import InputError, InputTypeError
+from posterity.core.errors import InputTypeError
 from posterity.core.hidden import expand
 from posterity.core.linked import Array
-from posterity.distributions import generic
-from posterity.distributions.base import Distribution, Shape, as_distribution, total
+from posterity.distributions.base import Distribution, as_distribution
 from posterity.distributions.combinators.atoms import (
     Combinator,
-    amend,
-    atoms_of,
-    either_quantile,
-    just_below,
-    stacked,
 )
-from posterity.distributions.combinators.flat import Flat
-from posterity.distributions.combinators.ranges import span
-from posterity.distributions.domains import LIMIT, is_whole
-from posterity.distributions.numerics.elementary import choose, log1mexp
-from posterity.distributions.numerics.quadrature import Integrand
-from posterity.distributions.scalar import Uniform
+from posterity.distributions.domains import LIMIT
+from posterity.distributions.numerics.elementary import choose
 from posterity.distributions.structure import show
-from posterity.distributions.support import Integers, Reals
-
-Tails = tuple[Array, Array]  # the log mass up to a point, and beyond it
-
-_CANCELLED = np.log(1e-5)  # a difference this small beside its terms has lost too many digits
+from posterity.distributions.support import Integers
 
 
-class _Limited(Combinator):
+class Limited(Combinator):
     domains: ClassVar = {"low": LIMIT, "high": LIMIT}
 
     def __init__(
@@ -83,235 +68,3 @@ class _Limited(Combinator):
         shown = [f", {name}={show(end)}" for name, end in ends if not np.isinf(end.raw).all()]
         size = f", size={self._size}" if self._size else ""
         return f"{type(self).__name__}({self._whole!r}{''.join(shown)}{size})"
-
-
-class Truncated(_Limited):
-    """`dist`, given that its value lies from `low` to `high`. Both ends are included.
-
-    A truncated `Flat` is a narrower `Flat` or, between two finite limits, a `Uniform`.
-
-    Examples:
-        >>> po.Truncated(po.Normal(0, 1), low=100).mean()
-        100.009998
-    """
-
-    def __new__(
-        cls, dist: Any = None, low: Any = -np.inf, high: Any = np.inf, *, size: Any = None
-    ) -> Any:
-        if type(dist) is not Flat:
-            return super().__new__(cls)
-        outer, inner = Flat(low, high)._arguments, dist._arguments
-        low, high = np.maximum(outer["low"], inner["low"]), np.minimum(outer["high"], inner["high"])
-        # A few of a sampler's proposals may overflow, which must not change the family.
-        endless = np.all if low.frame.tentative or high.frame.tentative else np.any
-        family = Flat if endless(np.isinf(low.raw) | np.isinf(high.raw)) else Uniform
-        return family(low, high, size=dist._size or None if size is None else size)
-
-    def _check(self) -> None:
-        if not self._whole.proper:
-            raise InputError(f"{self._whole!r} is improper. Truncate the Flat inside it instead.")
-        if not self._frame.tentative:
-            with np.errstate(all="ignore"):
-                empty = ~(self._log_mass > -np.inf)
-            name = "high" if np.isinf(self._arrays[0]).all() else "low"
-            self._restrict(name, ~empty, f"leaves none of {self._whole!r:.80}. Widen the limits")
-
-    @cached_property
-    def _support(self) -> Reals:
-        (low, high), inner = self._arrays, self._whole._range
-        ends = np.fmax(np.asarray(low), inner.low), np.fmin(np.asarray(high), inner.high)
-        return span(*ends, [inner], whole=self._is_whole)
-
-    @property
-    def _atoms(self) -> list[Array]:
-        return [] if self.discrete else atoms_of(self._whole)
-
-    @property
-    def _unimodal(self) -> bool:
-        return self._whole._unimodal
-
-    @cached_property
-    def _cuts(self) -> tuple[Array, Array]:
-        low, high = self._arrays
-        return just_below(self._whole, low), high
-
-    @cached_property
-    def _outer_tails(self) -> tuple[Tails, Tails]:
-        return self._tails_at(self._cuts[0]), self._tails_at(self._cuts[1])
-
-    @cached_property
-    def _log_mass(self) -> Array:
-        """log P(low <= X <= high) under the whole distribution."""
-        log = self._log_between(*self._cuts, *self._outer_tails)
-        return np.where(np.less_equal(*self._arrays), log, np.nan)
-
-    def _tails_at(self, x: Array) -> Tails:
-        if np.isinf(x).all():
-            return np.where(x > 0, 0, -np.inf), np.where(x > 0, -np.inf, 0)
-        return self._whole._logcdf(x), self._whole._logsf(x)
-
-    def _log_between(self, low: Array, high: Array, at_low: Tails, at_high: Tails) -> Array:
-        """log P(low < X <= high), as the difference of the two smaller tails."""
-        from_below = at_high[0] < at_low[1]
-        larger = np.where(from_below, at_high[0], at_low[1])
-        smaller = np.where(from_below, at_low[0], at_high[1])
-        share = np.where(smaller == -np.inf, 0, log1mexp(np.minimum(smaller - larger, 0)))
-        narrow = (share < _CANCELLED) & (low < high) & np.isfinite(high - low)
-        if not narrow.any() or (not self._is_whole and atoms_of(self._whole)):
-            return larger + share
-        ends = (np.where(narrow, end, 0) for end in (low, high))
-        return amend(self._whole, larger + share, narrow, _log_integral, *ends)
-
-    def _logpdf(self, x: Array) -> Array:
-        return self._whole._log_density(x) - self._log_mass
-
-    def _summed_logpdf(self, x: Array) -> Array:
-        if (shape := self._summed_shape(x)) != self._whole._summed_shape(x):
-            return super()._summed_logpdf(x)
-        return self._whole._total_log_density(x) - total(self._log_mass, shape)
-
-    def _log_tail(self, x: Array, upper: bool) -> Array:
-        (low, high), (at_low, at_high), at_x = self._cuts, self._outer_tails, self._tails_at(x)
-        below = self._log_between(low, x, at_low, at_x) - self._log_mass
-        above = self._log_between(x, high, at_x, at_high) - self._log_mass
-        wanted, other = (above, below) if upper else (below, above)
-        return np.where(wanted < other, wanted, log1mexp(np.minimum(other, 0)))
-
-    def _through_whole(self, p: Array, upper: bool) -> tuple[Array, Array]:
-        """The whole distribution's matching quantile, and the log of its tail there."""
-        (before, _), (_, after) = self._outer_tails
-        shares = (np.log1p(-p), np.log(p)) if upper else (np.log(p), np.log1p(-p))
-        below = np.logaddexp(before, shares[0] + self._log_mass)
-        above = np.logaddexp(after, shares[1] + self._log_mass)
-        tail = np.minimum(below, above)
-        x = either_quantile(self._whole, np.exp(np.maximum(tail, -700)), above < below)
-        x = self._clip(x)
-        return (np.clip(x, self._support.low, self._support.high) if self._is_whole else x), tail
-
-    def _solve(self, p: Array, upper: bool, resolution: Array | float) -> Array:
-        """A quantile, found afresh where the whole distribution's cannot resolve such a share."""
-        x, tail = self._through_whole(p, upper)
-        lost = (tail < -700) | (np.log(resolution) + self._log_mass < tail + 2 * _CANCELLED)
-        return amend(
-            self, x, lost & (resolution > 0), lambda d, p: generic.inverse_tail(d, p, upper), p
-        )
-
-    def _inverse_tail(self, p: Array, upper: bool) -> Array:
-        return self._solve(p, upper, np.minimum(p, 1 - p) * 1e-5)
-
-    def _rough_quantile(self, p: Array, upper: bool) -> Array:
-        """Far out, the density falls exponentially from the nearer limit."""
-        support, ((_, beyond_low), (up_to_high, _)) = self._support, self._outer_tails
-        from_low = beyond_low < up_to_high
-        end, share = (
-            np.where(from_low, support.low, support.high),
-            np.where(from_low != upper, p, 1 - p),
-        )
-        step = -np.log1p(-share) * np.exp(-self._log_density(end))
-        x = np.where(from_low, end + step, end - step)
-        inside = (x >= support.low) & (x <= support.high) & np.isfinite(x)
-        return np.where(inside, x, support.from_free(np.zeros((1, 1)))[0])
-
-    def _mode(self) -> Array:
-        if not self._unimodal or self._atoms:
-            return super()._mode()
-        return np.clip(self._whole._mode(), self._support.low, self._support.high)
-
-    def _landmarks(self) -> Array:
-        marks = [generic.landmarks(self)]
-        if not self._whole._unimodal:
-            marks.append(self._clip(stacked([self._whole._landmarks()], self._raw_shape)))
-        return stacked(marks, self._raw_shape)
-
-    def _values(self, tail: float) -> Array:
-        if self._is_whole and self._whole._unimodal:
-            return super()._values(tail)
-        if self._is_whole and np.isinf(self._whole._range.high).any():
-            return super()._values(tail)
-        values = stacked([self._whole._values(0.0)], self._raw_shape)
-        return np.clip(values, self._support.low, self._support.high)
-
-    def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
-        # Plain draws are far cheaper than quantiles, so those that land inside are kept.
-        x: Array = np.full(shape, np.nan)
-        missing, likely = np.ones(shape, dtype=bool), self._log_mass > np.log(0.1)
-        for _ in range(6):
-            x = amend(
-                self._whole, x, missing & likely, lambda d, like: d._sample(rng, like.shape), x
-            )
-            missing = ~((x >= self._arrays[0]) & (x <= self._arrays[1]))
-
-        def invert(part: Truncated, like: Array) -> Array:
-            return part._solve(rng.random(like.shape) + 2.0**-55, False, 1e-3)
-
-        return self._as_values(amend(self, x, missing, invert, x))
-
-
-class Censored(_Limited):
-    """`dist`, with every value beyond `low` or `high` recorded at that limit.
-
-    At a limit, `pdf` is the probability of reaching it. Limits may be arrays, and infinite for
-    rows that are not censored.
-
-    Examples:
-        >>> po.Censored(po.Exponential(rate=1), high=2).logpdf([0.5, 2])
-        array([-0.5, -2. ])
-    """
-
-    def _check(self) -> None:
-        self._whole._range  # noqa: B018, as it refuses an improper distribution
-        for name, end in list(self._arguments.items()) if self._is_whole else ():
-            ok = is_whole(end.raw) | np.isinf(end.raw)
-            self._restrict(name, ok, "must be a whole number, as the values are")
-
-    @cached_property
-    def _support(self) -> Reals:
-        inner, limits = self._whole._range, [np.asarray(end) for end in self._arrays]
-        ends = (np.fmin(np.fmax(end, limits[0]), limits[1]) for end in (inner.low, inner.high))
-        points = [Reals(end, end) for end in limits if not np.isinf(end).all()]
-        return span(*ends, [inner, *points], whole=self._is_whole)
-
-    @cached_property
-    def _atoms(self) -> list[Array]:
-        limits = [end for end in self._arrays if not np.isinf(end).all()]
-        return [] if self.discrete else [*limits, *atoms_of(self._whole)]
-
-    def _logpdf(self, x: Array) -> Array:
-        (low, high), whole = self._arrays, self._whole
-        log = whole._log_density(x)
-        if (at_low := x <= low).any():
-            log = np.where(at_low, whole._logcdf(low), log)
-        if (at_high := x >= high).any():
-            log = np.where(at_high, np.where(at_low, 0, whole._logsf(just_below(whole, high))), log)
-        return log if (valid := low <= high).all() else np.where(valid, log, np.nan)
-
-    def _logcdf(self, x: Array) -> Array:
-        low, high = self._arrays
-        return np.where(x < low, -np.inf, np.where(x >= high, 0, self._whole._logcdf(x)))
-
-    def _logsf(self, x: Array) -> Array:
-        low, high = self._arrays
-        return np.where(x < low, 0, np.where(x >= high, -np.inf, self._whole._logsf(x)))
-
-    def _inverse_tail(self, p: Array, upper: bool) -> Array:
-        return self._clip(self._whole._upper_quantile(p) if upper else self._whole._quantile(p))
-
-    def _landmarks(self) -> Array:
-        return self._clip(stacked([self._whole._landmarks()], self._raw_shape))
-
-    def _values(self, tail: float) -> Array:
-        if self._is_whole and np.isinf(self._whole._range.high).any():
-            return super()._values(tail)
-        return self._clip(stacked([self._whole._values(tail)], self._raw_shape))
-
-    def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
-        return self._as_values(self._clip(self._whole._sample(rng, shape)))
-
-
-def _log_integral(distribution: Distribution, low: Array, high: Array) -> Array:
-    """log P(low < X <= high), from the density."""
-    whole = isinstance(distribution._support, Integers)
-    edges = np.stack([low, high])
-    return Integrand(lambda t: np.broadcast_to(distribution._log_density(t), t.shape), whole).total(
-        np.floor(edges) + 1 if whole else edges
-    )

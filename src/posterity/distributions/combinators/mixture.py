@@ -1,6 +1,6 @@
 """A random choice between distributions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, reduce
 from typing import Any, ClassVar
 
@@ -14,14 +14,13 @@ from posterity.core.linked import Array, merge
 from posterity.distributions import generic
 from posterity.distributions.base import Distribution, Shape, as_distribution
 from posterity.distributions.combinators.atoms import (
-    Combinator,
     amend,
     atoms_of,
     is_atom,
     log_point_mass,
-    precise_tail,
     stacked,
 )
+from posterity.distributions.combinators.blend import Blend
 from posterity.distributions.combinators.fixed import Fixed
 from posterity.distributions.combinators.ranges import span
 from posterity.distributions.domains import is_whole
@@ -34,7 +33,7 @@ from posterity.distributions.structure import show
 from posterity.distributions.support import Integers, Support
 
 
-class Mixture(Combinator):
+class Mixture(Blend):
     """A value from one of `components`, which is chosen with the probabilities `weights`.
 
     A `Fixed` component is a spike: beside continuous ones, `pdf` at its value is its probability.
@@ -93,8 +92,7 @@ class Mixture(Combinator):
 
     @property
     def _has_tails(self) -> bool:
-        """Those of angles come from the density, since each component has a turn of its own."""
-        return not isinstance(self._support, Circle) or self._slab is not None
+        return super()._has_tails or self._slab is not None
 
     @cached_property
     def _slab(self) -> int | None:
@@ -103,12 +101,6 @@ class Mixture(Combinator):
         if len(others) != 1 or self.discrete or atoms_of(self._components[others[0]]):
             return None
         return others[0]
-
-    def _wrap(self, x: Array) -> Array:
-        if not isinstance(support := self._support, Circle):
-            return x
-        outside = (x < support.low) | (x > support.high)
-        return np.where(outside, support.low + (x - support.low) % (2 * np.pi), x)
 
     @cached_property
     def _atoms(self) -> list[Array]:
@@ -119,42 +111,32 @@ class Mixture(Combinator):
         """Along a first axis."""
         return np.moveaxis(np.log(self._arrays[0]), -3, 0)
 
-    def _log_average(self, hook: Callable[[Distribution], Array]) -> Array:
-        terms = [
-            np.where(log == -np.inf, log, log + hook(component))
-            if np.isinf(log).any()
-            else log + hook(component)
-            for log, component in zip(self._log_weights, self._components, strict=True)
-        ]
+    def _weighted(self) -> Iterator[tuple[Array, Distribution]]:
+        return zip(self._log_weights, self._components, strict=True)
+
+    def _log_average(self, hook: Callable[[Distribution, Array], Array], x: Array) -> Array:
+        terms = [log + hook(component, x) for log, component in self._weighted()]
+        if np.isinf(self._log_weights).any():  # no weight cancels even an infinite density
+            pairs = zip(self._log_weights, terms, strict=True)
+            terms = [np.where(log == -np.inf, log, term) for log, term in pairs]
         if len(terms) != 2:
             return log_sum_exp(np.stack(np.broadcast_arrays(*terms)))
-        top = np.maximum(*terms)  # np.logaddexp is five times slower
+        top = np.maximum(*terms)  # np.logaddexp is several times slower
         gap = np.fmin(np.minimum(*terms) - top, 0)
         return top + np.log1p(np.exp(gap, out=gap), out=gap)
 
     def _average(self, hook: Callable[[Distribution], Array]) -> Array:
-        pairs = zip(self._log_weights, self._components, strict=True)
-        terms = [(log, hook(component)) for log, component in pairs]
-        # A weight that has underflowed still makes an infinite moment infinite.
-        return sum(
-            np.where(log == -np.inf, 0, np.where(np.isinf(x), x, np.exp(log) * x))
-            for log, x in terms
-        )  # type: ignore[return-value]
+        def term(log: Array, x: Array) -> Array:
+            # A weight that has underflowed still makes an infinite moment infinite.
+            return np.where(log == -np.inf, 0, np.where(np.isinf(x), x, np.exp(log) * x))
+
+        return reduce(np.add, (term(log, hook(component)) for log, component in self._weighted()))
 
     def _logpdf(self, x: Array) -> Array:
-        x = self._wrap(x)
-        density = self._log_average(lambda d: d._log_density(x))
+        density = super()._logpdf(x)
         if not self._atoms or not (at_atom := is_atom(self, x)).any():
             return density
-        return np.where(at_atom, self._log_average(lambda d: log_point_mass(d, x)), density)
-
-    def _log_tail(self, x: Array, upper: bool) -> Array:
-        def tail(upper: bool) -> Array:
-            return self._log_average(lambda d: d._logsf(x) if upper else d._logcdf(x))
-
-        if not self._has_tails:
-            return super()._log_tail(x, upper)
-        return precise_tail(tail, upper)
+        return np.where(at_atom, self._log_average(log_point_mass, x), density)
 
     def _inverse_tail(self, p: Array, upper: bool) -> Array:
         if (position := self._slab) is None:
@@ -177,26 +159,6 @@ class Mixture(Combinator):
             lambda d, p: d._upper_quantile(p) if upper else d._quantile(p),
             share,
         )
-
-    def _rough_quantile(self, p: Array, upper: bool) -> Array:
-        if not self._has_tails:
-            return super()._rough_quantile(p, upper)
-        level = np.clip(p, 1e-300, 1 - 1e-16)
-        return self._average(
-            lambda d: np.asarray(d._upper_quantile(level) if upper else d._quantile(level))
-        )
-
-    def _mean(self) -> Array:
-        if not self._has_tails:
-            return super()._mean()
-        return self._average(lambda d: np.asarray(d._mean()))
-
-    def _var(self) -> Array:
-        if not self._has_tails:
-            return super()._var()
-        mean = self._mean()
-        var = self._average(lambda d: d._var() + np.square(np.asarray(d._mean()) - mean))
-        return np.where(np.isinf(mean), np.inf, var)
 
     def _landmarks(self) -> Array:
         return self._wrap(stacked([d._landmarks() for d in self._components], self._raw_shape))
@@ -229,11 +191,11 @@ class _JointMixture(Joint, Mixture):
     """A mixture of distributions of vectors or matrices, each chosen whole."""
 
     @property
-    def _support(self) -> Support:  # type: ignore[override]
+    def _support(self) -> Support:
         return self._components[0]._support
 
     @property
-    def _atoms(self) -> list[Array]:  # type: ignore[override]
+    def _atoms(self) -> list[Array]:
         return []
 
     def _elements(self) -> Distribution:

@@ -14,13 +14,15 @@ from posterity.core.limits import blocks
 from posterity.core.linked import Array, rearrange
 from posterity.core.streams import digest
 from posterity.distributions.base import Distribution, Shape
-from posterity.distributions.combinators.atoms import Combinator, atoms_of, precise_tail, stacked
+from posterity.distributions.combinators.atoms import atoms_of, stacked
+from posterity.distributions.combinators.blend import Blend
 from posterity.distributions.domains import COUNT
 from posterity.distributions.generic.moments import subdivide
 from posterity.distributions.multivariate.finite import random_positions
 from posterity.distributions.multivariate.joint import Joint, marginal_of, per_element
 from posterity.distributions.numerics.elementary import log_sum_exp
-from posterity.distributions.numerics.roots import along_first
+from posterity.distributions.numerics.roots import along_first, find_peak
+from posterity.distributions.scalar.bounded import Circle
 from posterity.distributions.support import Integers, Reals, Support
 from posterity.summaries.intervals import pick
 
@@ -50,7 +52,7 @@ class _Pool:
         return (self.take(draws=part) for part in blocks(self.weights.shape[-1], cost))
 
 
-class MixtureOverDraws(Combinator):
+class MixtureOverDraws(Blend):
     """New data from `given`, averaged over the draws of its parameters.
 
     `logpdf` is the joint density of a whole data set, and `sample` makes each data set from one
@@ -106,6 +108,9 @@ class MixtureOverDraws(Combinator):
     @cached_property
     def _support(self) -> Support:
         inner = self._pool.given._range
+        if isinstance(inner, Circle):
+            middle = np.angle(self._average(lambda d: np.exp(1j * d._mean())))
+            return Circle(middle - np.pi, middle + np.pi)
         low, high = np.atleast_2d(inner.low, inner.high)
         kind = Integers if isinstance(inner, Integers) else Reals
         return kind(low.min(axis=-1, keepdims=True) * 1.0, high.max(axis=-1, keepdims=True) * 1.0)
@@ -116,7 +121,7 @@ class MixtureOverDraws(Combinator):
         return [x[..., :1] for x in atoms if (x == x[..., :1]).all()]
 
     @cached_property
-    def _unimodal(self) -> bool:  # type: ignore[override]
+    def _unimodal(self) -> bool:
         """Judged on a grid, since the search that allows for several peaks is slow."""
         if self.discrete or self._atoms:
             return False
@@ -147,29 +152,19 @@ class MixtureOverDraws(Combinator):
 
         return reduce(np.add, map(block, self._pool.in_blocks(prod(self._raw_shape))))
 
-    def _logpdf(self, x: Array) -> Array:
-        return self._log_average(lambda d, x: d._log_density(x), x)
-
-    def _log_tail(self, x: Array, upper: bool) -> Array:
-        def tail(upper: bool) -> Array:
-            return self._log_average(lambda d, x: d._logsf(x) if upper else d._logcdf(x), x)
-
-        return precise_tail(tail, upper)
+    def _typical(self, hook: Callable[[Distribution], Array]) -> Array:
+        return np.median(hook(self._few.given), axis=-1, keepdims=True)
 
     def _rough_quantile(self, p: Array, upper: bool) -> Array:
-        if p.shape[-1] > 1:
-            p = np.full((1, 1), 0.5)
-        given, level = self._few.given, np.clip(p, 1e-300, 1 - 1e-16)
-        found = np.asarray(given._upper_quantile(level) if upper else given._quantile(level))
-        return np.median(found, axis=-1, keepdims=True)
+        # The samples axis is taken by the draws.
+        return super()._rough_quantile(p if p.shape[-1] == 1 else np.full((1, 1), 0.5), upper)
 
-    def _mean(self) -> Array:
-        return self._average(lambda d: d._mean())
-
-    def _var(self) -> Array:
-        mean = self._mean()
-        var = self._average(lambda d: d._var() + np.square(np.asarray(d._mean()) - mean))
-        return np.where(np.isinf(mean), np.inf, var)
+    def _mode(self) -> Array:
+        if not self._unimodal:
+            return super()._mode()
+        grid = self._quantile_or_end(along_first([0, 1e-4, 0.5, 1 - 1e-4, 1], len(self._raw_shape)))
+        grid = np.where(np.isinf(grid), np.asarray(grid)[[1, 1, 2, 3, 3]], grid)
+        return find_peak(self._log_density, grid, rounds=8)
 
     def _values(self, tail: float) -> Array:
         if isinstance(self._support, Integers):
@@ -182,7 +177,8 @@ class MixtureOverDraws(Combinator):
         chosen = random_positions(rng, pool.weights[:, None], shape)
         given = _at_draws(pool.given, per_element(chosen, len(self._event_shape) - ndim))
         inner = self._event_shape[: len(self._event_shape) - ndim]
-        return given._sample(rng, (*shape[:-2], *inner, *shape[-2:]))
+        values = given._sample(rng, (*shape[:-2], *inner, *shape[-2:]))
+        return marginal_of(self)._wrap(values) if isinstance(given._support, Circle) else values  # type: ignore[attr-defined]
 
     def __repr__(self) -> str:
         family, count = type(self._pool.given).__name__, self._pool.weights.shape[-1]
@@ -198,7 +194,7 @@ class _JointOverDraws(Joint, MixtureOverDraws):
         return self._options[1]
 
     @property
-    def _support(self) -> Support:  # type: ignore[override]
+    def _support(self) -> Support:
         return _Arrays(self._marginal._support, len(self._event_shape))
 
     def _elements(self) -> Distribution:

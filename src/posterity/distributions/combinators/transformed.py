@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from math import prod
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,8 +18,8 @@ from posterity.distributions.combinators.atoms import (
     just_below,
     stacked,
 )
+from posterity.distributions.combinators.moments import quick_moments, warped_moments
 from posterity.distributions.combinators.opaque import TRACE, Opaque
-from posterity.distributions.combinators.warped_moments import warped_moments
 from posterity.distributions.combinators.warps import KNOWN, USES_A_PARAMETER, Given, Known, Warp
 from posterity.distributions.numerics.elementary import choose
 from posterity.distributions.numerics.roots import along_first
@@ -174,9 +175,15 @@ class Transformed(Opaque, Combinator):
         return self._warp.forward(_floats(x))
 
     @cached_property
-    def _moments(self) -> tuple[Array, Array]:  # type: ignore[override]
+    def _moments(self) -> tuple[Array, Array]:
         if self.discrete and not isinstance(self._base._range, Integers):
             return super()._moments
+        if not (self.discrete or self._atoms):
+            mean, var = quick_moments(
+                self._base._line, self._base._inverse_tail, self._warp.forward
+            )
+            if not np.isnan(var).any():
+                return mean, var
         return warped_moments(self._base, self._warp.forward, self._images)
 
     def _landmarks(self) -> Array:
@@ -214,51 +221,40 @@ class Transformed(Opaque, Combinator):
             )
 
     def _require_invertible(self) -> None:
-        shape, base = self._base._raw_shape, self._base
-        z = along_first(np.r_[-_OUTWARDS[:0:-1], _OUTWARDS], len(shape))
-        wide = np.asarray(self._inside(z))
-        bulk = wide[8:-8]
-        if base.proper:
-            levels = along_first(
-                np.linspace(0, 1, 66 if np.prod(shape) < 100 else 8)[1:-1], len(shape)
-            )
-            bulk = _floats(np.asarray(base._quantile(levels)))
-        x = np.sort(stacked([bulk] if self.discrete else [wide, bulk], shape), axis=0)
-        y, title = np.asarray(self._warp.forward(x)), "The function given to transform"
-        if (
-            undefined := np.isnan(y)
-            & (np.abs(x) < 1e30)
-            & (np.abs(x) > 1e-30)
-            & (x > self._base_range.low)
-            & (x < self._base_range.high)
-        ).any():
-            raise InputError(
-                f"{title} is undefined at {x[undefined][0]:.6g}, which {base!r:.80} can take. "
-                "Cut such values off first with po.Truncated."
-            )
-        steps = np.diff(y if self._rises else -y, axis=0)
-        if (turns := steps < -1e-9 * np.abs(y[1:])).any():
-            raise InputError(
-                f"{title} must only rise or only fall, but it turns near {x[1:][turns][0]:.6g}. "
-                "Transform draws instead: .sample().transform(f)."
-            )
-        images = self._warp.forward(bulk)
-        back, scale = np.asarray(self._warp.inverse(images)), np.ptp(bulk, axis=0)
+        """Check f over the whole support, and its inverse where the mass is."""
+        base, shape = self._base, self._raw_shape
+        wide = np.asarray(
+            self._inside(along_first(np.r_[-_OUTWARDS[:0:-1], _OUTWARDS], len(shape)))
+        )
+        levels = along_first(np.linspace(0, 1, 66 if prod(shape) < 100 else 8)[1:-1], len(shape))
+        bulk = _floats(np.asarray(base._quantile(levels))) if base.proper else wide[8:-8]
+        self._require_monotone(
+            np.sort(stacked([bulk] if self.discrete else [wide, bulk], shape), 0)
+        )
+
+        images = np.asarray(self._warp.forward(bulk))
+        back, spread = np.asarray(self._warp.inverse(images)), np.ptp(bulk, axis=0)
         # Where f is so flat that its result has rounded, nothing could undo it.
-        rounding = (
-            1e-14
-            * np.abs(np.asarray(images))
-            / np.exp(self._warp.log_slope(bulk, self._base_range))
-        )
-        allowed = (
-            1e-7 * np.minimum(scale, 1e3 * np.abs(bulk) + 1e-3 * scale)
-            + 1e-13 * np.abs(bulk)
-            + np.fmin(rounding, 1e-3 * scale)
-        )
+        rounding = 1e-14 * np.abs(images) / np.exp(self._warp.log_slope(bulk, self._base_range))
+        allowed = 1e-7 * spread + 1e-13 * np.abs(bulk) + np.fmin(rounding, 1e-3 * spread)
         if (wrong := ~(np.abs(back - bulk) <= allowed) & np.isfinite(images)).any():
             raise InputError(
                 f"inverse does not undo f: inverse(f({bulk[wrong][0]:.9g})) is "
                 f"{back[wrong][0]:.9g}. Check both, and that f is strictly monotone."
+            )
+
+    def _require_monotone(self, x: Array) -> None:
+        y, support = np.asarray(self._warp.forward(x)), self._base_range
+        ordinary = (np.abs(np.log10(np.abs(x))) < 30) & (x > support.low) & (x < support.high)
+        if (undefined := np.isnan(y) & ordinary).any():
+            raise InputError(
+                f"The function given to transform is undefined at {x[undefined][0]:.6g}, which "
+                f"{self._base!r:.80} can take. Cut such values off first with po.Truncated."
+            )
+        if (turns := np.diff(y if self._rises else -y, axis=0) < -1e-9 * np.abs(y[1:])).any():
+            raise InputError(
+                "The function given to transform must only rise or only fall, but it turns near "
+                f"{x[1:][turns][0]:.6g}. Transform draws instead: .sample().transform(f)."
             )
 
     def __repr__(self) -> str:

@@ -12,7 +12,7 @@ from posterity.core.batch import BATCH
 from posterity.core.errors import InputError, InputTypeError
 from posterity.core.hidden import Hidden, expand
 from posterity.core.limits import blocks
-from posterity.core.linked import Array, from_log, from_logit, rearrange
+from posterity.core.linked import Array, Linked, from_log, from_logit, rearrange
 from posterity.core.vectorize import Vectorized
 from posterity.distributions.numerics.elementary import choose, softplus
 from posterity.distributions.support import Reals
@@ -190,7 +190,8 @@ def _apply(call: Vectorized, raw: Array) -> Array:
         return raw
     if missing.any():
         raw = choose(missing, np.asarray(raw)[~missing][0], raw)
-    found = call({"x": BATCH.wrap(rearrange(raw, lambda x: x.reshape(1, -1)))}).raw
+    row = BATCH.wrap(rearrange(raw, lambda x: x.reshape(1, -1)))
+    found = call({"x": row}, check=not isinstance(raw, Linked)).raw  # plain calls see no logs
     found = expand(found if found.dtype.kind == "f" else found.astype(float), (1, raw.size))
     found = rearrange(found, lambda y: y.reshape(raw.shape))
     return choose(missing, np.nan, found) if missing.any() else found

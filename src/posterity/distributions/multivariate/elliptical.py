@@ -142,7 +142,8 @@ class MultivariateNormal(_Elliptical):
         rows = np.asarray(x).reshape(count, *x.shape[-3:])
         mean = rows.mean(axis=0)
         residual = (rows - mean).mean(axis=0)  # what rounding left out of the mean
-        root = matrices.from_last(np.linalg.qr(matrices.to_last(rows - mean - residual), mode="r"))
+        centred = matrices.to_last(rows - mean - residual)
+        root = matrices.from_last(np.asarray(np.linalg.qr(centred, mode="r")))
         to_mean = self._squared_distance(mean - self._centre + residual)
         scatter = total(self._squared_distance(root), (side,))
         return count * (self._log_constant - to_mean / 2) - scatter / 2

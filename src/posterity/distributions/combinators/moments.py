@@ -11,9 +11,36 @@ from posterity.core.linked import Array
 from posterity.distributions.base import Distribution
 from posterity.distributions.combinators.atoms import Combinator
 from posterity.distributions.generic import Line
-from posterity.distributions.numerics.quadrature import Integrand
+from posterity.distributions.numerics.quadrature import NODES, Integrand
 
 Function = Callable[[Array], Array]
+
+_TAILS = [1e-16, 1e-10, 1e-6, 3e-4, 0.01, 0.12]
+
+
+def quick_moments(
+    line: Line, cut: Callable[[Array, bool], Array], forward: Function = np.asarray
+) -> tuple[Array, Array]:
+    """By one fixed rule between rough quantiles, from `cut(tail, upper)`.
+
+    The result is NaN wherever the rule misses some mass, or the far tails matter.
+    """
+    lower, upper = cut(line.column([*_TAILS, 0.5]), False), cut(line.column(_TAILS[::-1]), True)
+    t = np.concatenate([line.spread_out(line.position(x), x) for x in (lower, upper)])
+    middle = t[len(_TAILS)]
+    t = np.sort(np.where(np.isinf(t), middle + 40 * np.sign(t), t), axis=0)
+    centre = np.asarray(forward(line.value(middle)[0]))
+    nodes, weights = np.polynomial.legendre.leggauss(NODES)
+    nodes, weights = line.column((nodes + 1) / 2), line.column(weights / 2)
+    panels = []
+    for low, width in zip(t, np.diff(t, axis=0), strict=False):
+        mass = np.exp(line.log_density(low + nodes * width)) * weights * width
+        gap = np.asarray(forward(line.value(low + nodes * width)[0])) - centre
+        panels.append([term.sum(axis=0) for term in (mass, mass * gap, mass * gap * gap)])
+    total, shift, squares = np.sum(panels, axis=0)
+    sound = (np.abs(total - 1) < 1e-9) & (panels[0][2] + panels[-1][2] < 1e-6 * squares)
+    shift = np.where(sound, shift / total, np.nan)
+    return centre + shift, squares / total - shift**2
 
 
 def warped_moments(

@@ -1,0 +1,72 @@
+"""What a weighted average of distributions shares, whether of a list or over draws."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from posterity.core.linked import Array
+from posterity.distributions.base import Distribution
+from posterity.distributions.combinators.atoms import Combinator
+from posterity.distributions.numerics.elementary import log1mexp
+from posterity.distributions.scalar.bounded import Circle
+
+
+class Blend(Combinator):
+    """Its tails and moments are averages of its parts'.
+
+    That fails for angles, since each part has a turn of its own. Theirs come from the density.
+    """
+
+    def _log_average(self, hook: Callable[[Distribution, Array], Array], x: Array) -> Array:
+        """The log of the average of exp(hook) at `x`."""
+        raise NotImplementedError
+
+    def _average(self, hook: Callable[[Distribution], Array]) -> Array:
+        raise NotImplementedError
+
+    def _typical(self, hook: Callable[[Distribution], Array]) -> Array:
+        """Some quick, central value of `hook`."""
+        return self._average(hook)
+
+    @property
+    def _has_tails(self) -> bool:
+        return not isinstance(self._support, Circle)
+
+    def _wrap(self, x: Array) -> Array:
+        """Angles, moved into the turn."""
+        if not isinstance(support := self._support, Circle):
+            return x
+        outside = (x < support.low) | (x > support.high)
+        return np.where(outside, support.low + (x - support.low) % (2 * np.pi), x)
+
+    def _logpdf(self, x: Array) -> Array:
+        return self._log_average(lambda d, x: d._log_density(x), self._wrap(x))
+
+    def _log_tail(self, x: Array, upper: bool) -> Array:
+        def tail(upper: bool) -> Array:
+            return self._log_average(lambda d, x: d._logsf(x) if upper else d._logcdf(x), x)
+
+        if not self._has_tails:
+            return super()._log_tail(x, upper)
+        near_one = (log := tail(upper)) > -0.05  # where a sum of logs has lost digits
+        return np.where(near_one, log1mexp(tail(not upper)), log) if near_one.any() else log
+
+    def _rough_quantile(self, p: Array, upper: bool) -> Array:
+        if not self._has_tails:
+            return super()._rough_quantile(p, upper)
+        level = np.clip(p, 1e-300, 1 - 1e-16)
+        return self._typical(
+            lambda d: np.asarray(d._upper_quantile(level) if upper else d._quantile(level))
+        )
+
+    def _mean(self) -> Array:
+        if not self._has_tails:
+            return super()._mean()
+        return self._average(lambda d: np.asarray(d._mean()))
+
+    def _var(self) -> Array:
+        if not self._has_tails:
+            return super()._var()
+        mean = self._mean()
+        var = self._average(lambda d: d._var() + np.square(np.asarray(d._mean()) - mean))
+        return np.where(np.isinf(mean), np.inf, var)

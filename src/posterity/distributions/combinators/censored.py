@@ -1,0 +1,78 @@
+"""A distribution whose values beyond some limits are recorded at them."""
+
+from functools import cached_property
+
+import numpy as np
+
+from posterity.core.linked import Array
+from posterity.distributions.base import Shape
+from posterity.distributions.combinators.atoms import (
+    atoms_of,
+    just_below,
+    stacked,
+)
+from posterity.distributions.combinators.limited import Limited
+from posterity.distributions.combinators.ranges import span
+from posterity.distributions.domains import is_whole
+from posterity.distributions.support import Reals
+
+
+class Censored(Limited):
+    """`dist`, with every value beyond `low` or `high` recorded at that limit.
+
+    At a limit, `pdf` is the probability of reaching it. Limits may be arrays, and infinite for
+    rows that are not censored.
+
+    Examples:
+        >>> po.Censored(po.Exponential(rate=1), high=2).logpdf([0.5, 2])
+        array([-0.5, -2. ])
+    """
+
+    def _check(self) -> None:
+        self._whole._range  # noqa: B018, as it refuses an improper distribution
+        for name, end in list(self._arguments.items()) if self._is_whole else ():
+            ok = is_whole(end.raw) | np.isinf(end.raw)
+            self._restrict(name, ok, "must be a whole number, as the values are")
+
+    @cached_property
+    def _support(self) -> Reals:
+        inner, limits = self._whole._range, [np.asarray(end) for end in self._arrays]
+        low, high = (np.fmin(np.fmax(x, limits[0]), limits[1]) for x in (inner.low, inner.high))
+        points = [Reals(end, end) for end in limits if not np.isinf(end).all()]
+        return span(low, high, [inner, *points], whole=self._is_whole)
+
+    @cached_property
+    def _atoms(self) -> list[Array]:
+        limits = [end for end in self._arrays if not np.isinf(end).all()]
+        return [] if self.discrete else [*limits, *atoms_of(self._whole)]
+
+    def _logpdf(self, x: Array) -> Array:
+        (low, high), whole = self._arrays, self._whole
+        log = whole._log_density(x)
+        if (at_low := x <= low).any():
+            log = np.where(at_low, whole._logcdf(low), log)
+        if (at_high := x >= high).any():
+            log = np.where(at_high, np.where(at_low, 0, whole._logsf(just_below(whole, high))), log)
+        return log if (valid := low <= high).all() else np.where(valid, log, np.nan)
+
+    def _logcdf(self, x: Array) -> Array:
+        low, high = self._arrays
+        return np.where(x < low, -np.inf, np.where(x >= high, 0, self._whole._logcdf(x)))
+
+    def _logsf(self, x: Array) -> Array:
+        low, high = self._arrays
+        return np.where(x < low, 0, np.where(x >= high, -np.inf, self._whole._logsf(x)))
+
+    def _inverse_tail(self, p: Array, upper: bool) -> Array:
+        return self._clip(self._whole._upper_quantile(p) if upper else self._whole._quantile(p))
+
+    def _landmarks(self) -> Array:
+        return self._clip(stacked([self._whole._landmarks()], self._raw_shape))
+
+    def _values(self, tail: float) -> Array:
+        if self._is_whole and np.isinf(self._whole._range.high).any():
+            return super()._values(tail)
+        return self._clip(stacked([self._whole._values(tail)], self._raw_shape))
+
+    def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
+        return self._as_values(self._clip(self._whole._sample(rng, shape)))
