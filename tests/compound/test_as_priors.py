@@ -22,7 +22,7 @@ PRIORS = [
 
 @pytest.mark.parametrize("prior", PRIORS, ids=lambda prior: repr(prior)[:40])
 def test_coordinates_carry_the_distribution(prior):
-    rng, proposal = np.random.default_rng(1), stats.norm(0, 2.5)
+    rng, proposal = np.random.default_rng(1), stats.t(2)
     z = proposal.rvs((*prior._free_shape, 1, 4000), random_state=rng)
     with np.errstate(all="ignore"):
         x, log_density = prior._from_free(z)
@@ -37,9 +37,12 @@ def test_coordinates_carry_the_distribution(prior):
 
 def test_a_slab_reaches_beyond_where_its_tail_underflows():
     prior = po.Mixture([po.Fixed(0), po.Normal(0, 1)])
+    x = np.array([[-100.0, 50.0]])
     with np.errstate(all="ignore"):
-        x = prior._from_free(np.array([[-100.0, 50.0]]))[0]
-    assert_allclose(np.log(0.5) + stats.norm.logsf(np.abs(x)), stats.norm.logsf([[100, 50]]))
+        z = prior._to_free(x)
+        (back, log_density), (next_x, _) = prior._from_free(z), prior._from_free(z + 1)
+    assert_allclose(back, x)
+    assert_allclose(log_density, stats.norm.logpdf(x) + np.log(0.5 * (next_x - x)))
 
 
 def test_metropolis_weighs_a_spike_against_a_slab():
@@ -47,3 +50,10 @@ def test_metropolis_weighs_a_spike_against_a_slab():
     model = po.Model(lambda theta: po.Binomial(10, theta), theta=prior)
     null = model.fit(7, method="metropolis", draws=4000, rng=1)["theta"] == 0.5
     assert abs(null.mean() - 120 / (120 + 1024 / 11)) < 5 * null.mcse() < 0.06
+
+
+def test_a_spike_is_weighed_beside_a_slab_that_the_data_narrow_a_hundredfold():
+    model = po.Model(lambda mu: po.Normal(mu, 0.1), mu=po.Mixture([po.Fixed(0), po.Normal(0, 10)]))
+    null = model.fit(0.4, method="metropolis", rng=1)["mu"] == 0
+    spike, slab = stats.norm.pdf(0.4, 0, [0.1, np.hypot(0.1, 10)])
+    assert abs(null.mean() - spike / (spike + slab)) < 5 * null.mcse() < 0.015

@@ -79,6 +79,11 @@ def test_truncated_normal_against_mpmath(low, high):
     assert abs(x.mean() - float(mean)) < 5 * x.mcse()
 
 
+def test_finite_takes_values_that_differ_between_data_sets():
+    d = po.Finite([0, po.each([2, 9]), 7.5], [0.2, 0.5, 0.3])
+    assert_allclose([d.mean(), d.cdf(7.5), d.pmf(2)], [[3.25, 6.75], [1, 0.5], [0.5, 0]])
+
+
 def test_truncated_flat():
     assert po.Truncated(po.Flat(high=9), low=0, high=2) == po.Uniform(0, 2)
     assert po.Truncated(po.Flat(low=-1), low=0) == po.Flat(low=0)
@@ -154,6 +159,7 @@ def test_an_invalid_value_is_an_error_but_an_invalid_proposal_is_nan(make):
         (lambda: po.Truncated(po.Beta(1, 1), low=po.each([0.5, 2])), "data set 1 leaves none"),
         (lambda: po.Truncated(po.Poisson(1), low=0.2, high=0.8), "leaves none"),
         (lambda: po.Censored(po.Poisson(1), high=2.5), "whole number"),
+        (lambda: po.Mixture([po.VonMises(0, 1), po.Normal(0, 1)]).pdf(0), "one turn"),
         (lambda: po.Finite([1, 2, 1]), "repeat"),
         (lambda: po.Flat().mean(), "improper"),
         (lambda: po.Flat().sample(), "improper"),

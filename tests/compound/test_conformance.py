@@ -31,13 +31,18 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("name", CASES)
-@pytest.mark.parametrize("check", CHECKS)
+# A transform keeps its base's coordinates (see test_as_priors), and SciPy's objects have no ==.
+EXEMPT = {
+    "log-odds": check_what_samplers_call,
+    "falling": check_what_samplers_call,
+    "scipy": check_copies,
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "check"), [(name, c) for name in CASES for c in CHECKS if c is not EXEMPT.get(name)]
+)
 def test_conforms(name, check):
-    if check is check_what_samplers_call and name in ("log-odds", "falling"):
-        pytest.skip("a transform keeps the coordinates of its base; see test_as_priors.py")
-    if check is check_copies and name == "scipy":
-        pytest.skip("SciPy's objects do not equal their copies")
     check(CASES[name])
 
 

@@ -117,6 +117,11 @@ def test_the_mode_is_that_of_the_whole_value():
     assert_allclose(po.InverseWishart(9, S).mode(), stats.invwishart(9, S).mode())
 
 
+def test_dirichlet_on_the_edge():
+    edges = [[0.5, 0, 0.5], [0.5, 0.5, 0], [1, 0, 0]]
+    assert po.Dirichlet([1, 2, 0.5]).pdf(edges).tolist() == [0, np.inf, 0]
+
+
 def test_tiny_shapes_keep_finite_logs():
     x = po.Dirichlet([1e-3, 1e-3, 2e-3]).sample(rng=1)
     logs, logits = np.log(x[0]), po.log_odds(x[2])

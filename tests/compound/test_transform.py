@@ -78,6 +78,12 @@ def test_point_masses_keep_their_probability():
     assert_allclose([spiked.pdf(at), spiked.cdf(at), spiked.mean()], [0.4, 0.58, 0.4 * at])
 
 
+def test_a_spike_that_is_sent_to_infinity():
+    d = po.odds(po.Mixture([po.Fixed(1), po.Beta(8, 4)], [0.5, 0.5]))
+    assert d.mean() == d.mode() == d.quantile(0.6) == np.inf
+    assert_allclose(d.hpd_set(0.975), [(0.340447, 6.466188), (np.inf, np.inf)], atol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("f", "inverse", "message"),
     [
@@ -85,6 +91,7 @@ def test_point_masses_keep_their_probability():
         (np.tanh, np.tan, "does not undo"),
         (np.round, np.round, "does not undo"),
         (np.sqrt, np.square, "undefined at"),
+        (lambda x: x + (x > 0), lambda y: y - (y > 0), "jumps"),
         (np.log, None, "Truncated"),
         (np.tanh, None, "undoes f"),
         (lambda x: x * np.ones(2), np.sin, "one number"),

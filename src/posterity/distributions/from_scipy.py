@@ -109,7 +109,8 @@ def _from_frozen(stats: Any, family: Any, args: Any, kwds: Any) -> Distribution:
     *shapes, loc, scale = values.values()
     if hasattr(family, "xk"):  # from rv_discrete(values=...)
         return families.Finite(loc + family.xk, family.pk)
-    if type(getattr(stats, str(family.name), None)) is family.__class__:
+    built_in = type(getattr(stats, str(family.name), None)) is type(family)
+    if built_in:
         if make := _ANYWHERE.get(family.name):
             return make(*shapes, loc, scale)
         if _is(loc, 0) and (make := _UNSHIFTED.get(family.name)):

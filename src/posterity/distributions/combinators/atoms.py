@@ -14,10 +14,11 @@ from posterity.core.linked import Array, merge
 from posterity.distributions import generic
 from posterity.distributions.base import Distribution, Shape, total
 from posterity.distributions.numerics.elementary import LOG_ROOT_2PI, choose
-from posterity.distributions.numerics.roots import along_first, find_peak, find_root
+from posterity.distributions.numerics.roots import along_first, find_peak
 from posterity.distributions.support import Integers, Reals
 
 _FARTHEST_SCORE = 36.0  # past this, a normal tail underflows
+_SQUEEZE = 16.0
 
 
 class Combinator(Distribution):
@@ -105,7 +106,8 @@ class Combinator(Distribution):
         return np.take_along_axis(lows, order, 0), np.take_along_axis(highs, order, 0)
 
     # No smooth map reaches a single point, so a sampler moves on the normal score instead. Each
-    # point mass is then a stretch of scores.
+    # point mass is then a stretch of scores. Data narrow a density but never such a stretch, so
+    # the stretches are squeezed, which keeps the two to a like scale in a typical posterior.
 
     @property
     def _by_score(self) -> bool:
@@ -113,28 +115,77 @@ class Combinator(Distribution):
             return False
         return not isinstance(self._support, Integers) if self.discrete else bool(self._atoms)
 
+    @cached_property
+    def _stretches(self) -> tuple[Array, Array]:
+        """The first and last scores of each point mass beside a density, along a first axis."""
+        if self.discrete:
+            return np.empty((0, 1, 1)), np.empty((0, 1, 1))
+        x, mass = self._points
+        first, last = (self._score(x, share).clip(-1e3, 1e3) for share in (0.0, 1.0))
+        return first, np.where(mass > 0, last, first)
+
+    def _score(self, x: Array, share: Array | float) -> Array:
+        """The normal score of `x`, `share` of the way through any mass that it holds."""
+        mass = log_point_mass(self, x)
+        below = np.logaddexp(self._logcdf(just_below(self, x)), mass + np.log(share))
+        above = np.logaddexp(self._logsf(x), mass + np.log1p(-share))
+        return np.where(below < above, special.ndtri_exp(below), -special.ndtri_exp(above))
+
+    def _squeezed(self, score: Array) -> Array:
+        return _rescaled(score, *self._stretches, 1 / _SQUEEZE)
+
+    @cached_property
+    def _squeezed_stretches(self) -> tuple[Array, Array]:
+        first, last = self._stretches
+        return self._squeezed(first), self._squeezed(last)
+
+    def _far_sides(self, score: Array) -> list[int]:
+        sides = () if self.discrete else (-1, 1)
+        return [side for side in sides if (side * score > _FARTHEST_SCORE).any()]
+
+    def _far_line(self, score: Array, side: int) -> tuple[Array, Array, Array]:
+        """Past the farthest score, a density goes on in a line along its usual coordinate.
+
+        This gives where that applies, and the line's start and slope.
+        """
+        scores = along_first([_FARTHEST_SCORE - 1, _FARTHEST_SCORE], len(self._raw_shape))
+        inner, outer = self._range.to_free(self._inverse_tail(special.ndtr(-scores), side > 0))
+        slope = side * (outer - inner)
+        return (side * score > _FARTHEST_SCORE) & (slope > 0) & (slope < np.inf), outer, slope
+
     def _from_free(self, z: Array) -> tuple[Array, Array]:
         if not self._by_score:
             return super()._from_free(z)
-        tail = special.ndtr(-np.minimum(np.abs(z), _FARTHEST_SCORE))
-        x = either_quantile(self, tail, z > 0)
-        if not self.discrete:
-            x = amend(self, x, np.abs(z) > _FARTHEST_SCORE, _at_far_score, z, x)
-        log_density = np.where(np.isnan(x), np.nan, -0.5 * np.square(z) - LOG_ROOT_2PI)
+        score = _rescaled(z, *self._squeezed_stretches, _SQUEEZE)
+        tail = special.ndtr(-np.minimum(np.abs(score), _FARTHEST_SCORE))
+        x = either_quantile(self, tail, score > 0)
+        log_density = np.where(np.isnan(x), np.nan, -0.5 * np.square(score) - LOG_ROOT_2PI)
+        for first, last in zip(*self._squeezed_stretches, strict=True):
+            log_density = log_density + np.log(_SQUEEZE) * ((z >= first) & (z < last))
+        for side in self._far_sides(score):
+            far, start, slope = self._far_line(score, side)
+            beyond, log_jacobian = self._range.from_free(
+                start + (score - side * _FARTHEST_SCORE) * slope
+            )
+            x = choose(far, beyond, x)
+            log = self._log_density(beyond) + log_jacobian + np.log(slope)
+            log_density = np.where(far, log, log_density)
         return x, total(log_density, self._batch_shape)
 
     def _to_free(self, x: Array, rng: "np.random.Generator | None" = None) -> Array:
         if not self._by_score:
             return super()._to_free(x, rng)
-        share, mass = 0.5 if rng is None else rng.random(x.shape), log_point_mass(self, x)
-        below = np.logaddexp(self._logcdf(just_below(self, x)), mass + np.log(share))
-        above = np.logaddexp(self._logsf(x), mass + np.log1p(-share))
-        return np.where(below < above, special.ndtri_exp(below), -special.ndtri_exp(above))
+        score = self._score(x, 0.5 if rng is None else rng.random(x.shape))
+        for side in self._far_sides(score):
+            far, start, slope = self._far_line(score, side)
+            beyond = side * _FARTHEST_SCORE + (self._range.to_free(x) - start) / slope
+            score = np.where(far, beyond, score)
+        return self._squeezed(score)
 
     def _sample_free(self, rng: "np.random.Generator", hidden: Shape) -> Array:
         if not self._by_score:
             return super()._sample_free(rng, hidden)
-        return rng.standard_normal((*self._batch_shape, *hidden))
+        return self._squeezed(rng.standard_normal((*self._batch_shape, *hidden)))
 
 
 class _Slab(Distribution):
@@ -166,15 +217,12 @@ class _Slab(Distribution):
         return self._components[0]._landmarks()
 
 
-def _at_far_score(distribution: Distribution, z: Array, start: Array) -> Array:
-    support, target = distribution._range, special.log_ndtr(-np.abs(z))
-
-    def equation(x: Array) -> tuple[Array, Array]:
-        log = np.where(z > 0, distribution._logsf(x), distribution._logcdf(x))
-        return np.sign(z) * (target - log), np.exp(distribution._log_density(x) - log)
-
-    low, high = np.where(z > 0, start, support.low), np.where(z > 0, support.high, start)
-    return find_root(equation, low, high, start)
+def _rescaled(z: Array, firsts: Array, lasts: Array, factor: float) -> Array:
+    """`z`, once some stretches of its line are lengthened by `factor`. Zero stays in place."""
+    moved = z
+    for first, last in zip(firsts, lasts, strict=True):
+        moved = moved + (factor - 1) * (np.clip(z, first, last) - np.clip(0, first, last))
+    return moved
 
 
 def atoms_of(distribution: Distribution) -> list[Array]:

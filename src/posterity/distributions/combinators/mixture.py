@@ -30,7 +30,7 @@ from posterity.distributions.multivariate.spaces import SHARES
 from posterity.distributions.numerics.elementary import choose, log_sum_exp
 from posterity.distributions.scalar.bounded import Circle
 from posterity.distributions.structure import show
-from posterity.distributions.support import Integers, Support
+from posterity.distributions.support import Integers, Reals, Support
 
 
 class Mixture(Blend):
@@ -74,15 +74,7 @@ class Mixture(Blend):
     def _support(self) -> Support:
         supports = [component._range for component in self._components]
         if any(isinstance(support, Circle) for support in supports):
-            # Angles share one turn: that of a component such as Uniform(-pi, pi), if there is one.
-            turn = min(
-                supports,
-                key=lambda s: (
-                    not np.allclose(s.high - s.low, 2 * np.pi, equal_nan=True),
-                    type(s) is Circle,
-                ),
-            )
-            return Circle(turn.low, turn.high)
+            return _shared_turn(supports)
         low = reduce(np.fmin, (np.asarray(support.low) for support in supports))
         high = reduce(np.fmax, (np.asarray(support.high) for support in supports))
         others = [d for d in self._components if not isinstance(d._support, Integers)]
@@ -240,6 +232,23 @@ def _as_components(components: Any) -> list[Distribution]:
                 "component. Use Fixed for each spike."
             )
     return parts
+
+
+def _shared_turn(supports: list[Reals]) -> Circle:
+    """The turn of a component such as Uniform(-pi, pi) if there is one, else of the first angle."""
+    circles = [support for support in supports if isinstance(support, Circle)]
+    others = [s for s in supports if not isinstance(s, Circle) and np.any(s.low < s.high)]
+    if not all(_is_turn_from(others[0].low, support) for support in others):
+        raise InputError(
+            "Beside an angle, each of Mixture's components must be an angle, be Fixed, or cover "
+            "one turn, as Uniform(-np.pi, np.pi) does."
+        )
+    turn = (others or circles)[0]
+    return Circle(turn.low, turn.high)
+
+
+def _is_turn_from(low: Any, support: Reals) -> bool:
+    return np.allclose(support.low, low) and np.allclose(support.high - low, 2 * np.pi)
 
 
 def _along_last_axis(weights: Sequence[Any]) -> Any:

@@ -129,6 +129,12 @@ class Transformed(Opaque, Combinator):
     def _atoms(self) -> list[Array]:
         return [] if self.discrete else [self._warp.forward(x) for x in atoms_of(self._base)]
 
+    @cached_property
+    def _points(self) -> tuple[Array, Array]:
+        # The base's masses serve even for a point that is sent to infinity.
+        x, mass = self._base._points  # type: ignore[attr-defined]
+        return np.asarray(self._warp.forward(x)), mass
+
     def _back(self, y: Array) -> Array:
         """The inverse, which rounding must not move on to, off or across a point mass."""
         x, support = self._warp.inverse(y), self._base_range
@@ -241,6 +247,19 @@ class Transformed(Opaque, Combinator):
             raise InputError(
                 f"inverse does not undo f: inverse(f({bulk[wrong][0]:.9g})) is "
                 f"{back[wrong][0]:.9g}. Check both, and that f is strictly monotone."
+            )
+        if base.proper and not self.discrete:
+            self._require_no_jump(images)
+
+    def _require_no_jump(self, images: Array) -> None:
+        y = images[1:] / 2 + images[:-1] / 2
+        x = np.asarray(self._warp.inverse(y))
+        again, beside = (np.asarray(self._warp.forward(x * nudge)) for nudge in (1, 1 + 1e-13))
+        allowed = 1e-3 * np.abs(np.diff(images, axis=0)) + 1e-9 * np.abs(y) + np.abs(beside - again)
+        if (missed := np.abs(again - y) > allowed).any():
+            raise InputError(
+                f"The function given to transform must be continuous, but it jumps over "
+                f"{y[missed][0]:.6g}. Transform draws instead: .sample().transform(f)."
             )
 
     def _require_monotone(self, x: Array) -> None:

@@ -66,6 +66,8 @@ class Dirichlet(Joint):
         alpha = np.asarray(self._arrays[0])
         terms = times(alpha - 1, np.log(x)) - log_gamma(alpha)
         plain = terms.sum(axis=-3) + log_gamma(alpha.sum(axis=-3))
+        # In a corner the density may both vanish and blow up.
+        plain = np.where((terms == -np.inf).any(axis=-3), -np.inf, plain)
         if not (alpha > LARGE).any():
             return plain
         z = self._support.to_free(x)
