@@ -153,8 +153,7 @@ def test_the_marginal_likelihood(name):
 def test_fits_match_quadrature_for_each_data_set(name):
     likelihood, data, priors, expected = MARGINALS[name]
     model = po.Model(likelihood, h=SPREAD, **priors)
-    post = model.fit(po.each([data[::-1], data]), rng=1, draws=1000)
-    assert post.method == "collapsed"
+    post = model.fit(po.each([data[::-1], data]), rng=1, draws=1000, method="collapsed")
     grid = np.exp(np.linspace(-3, 3, 151))
     weights = np.exp([expected(h) for h in grid]) * SPREAD.pdf(grid) * grid * 0.04
     one = post.at(1)
@@ -192,8 +191,7 @@ def test_eight_schools_as_textbooks_write_it(schools):
     assert (abs(table["mean"] - average(theta.mean())) < 4 * table["mcse"]).all()
     assert (table["mcse"] < schools["theta"].mcse()).all()
     assert table["eti_high"].to_numpy() == pytest.approx(schools["theta"].interval().high)
-    below = schools["theta"] < 0
-    assert (abs(schools.marginal("theta").cdf(0) - average(theta.cdf(0))) < 4 * below.mcse()).all()
+    assert close(schools["theta"] < 0, average(theta.cdf(0)))
 
 
 def test_the_rest_of_the_workflow(schools):
@@ -231,6 +229,23 @@ def test_one_element_equals_that_element_of_the_whole(name, monkeypatch):
     assert np.array_equal(model.fit(data, rng=1)["t"][4].values, whole[:, :, 4])
 
 
+def test_the_marginal_of_a_large_layer_averages_exact_conditionals():
+    y = np.random.default_rng(2).binomial(20, np.linspace(0.2, 0.6, 500).reshape(2, 250))
+    post = beta_layer(250).fit(po.each(y), n=20, rng=1, draws=1000).at(1)
+    mean, weight = (np.asarray(post[name])[:, None] for name in ("mean", "weight"))
+    chances = stats.beta(mean * weight + y[1], (1 - mean) * weight + 20 - y[1]).cdf(0.5)
+    expected, marginal = chances.mean(axis=0), post.marginal("theta")
+    plain_error = np.sqrt(expected * (1 - expected) / 1000)
+    assert (abs(marginal.cdf(0.5) - expected) < 2 * plain_error).all()
+    assert not (abs((post["theta"] <= 0.5).mean() - expected) < 2 * plain_error).all()
+    assert marginal.hpd().low == pytest.approx(post["theta"].hpd().low)
+
+
+def test_a_regression_with_no_sufficient_statistics_is_sampled_whole():
+    likelihood, data, priors, _ = MARGINALS["unequal spreads"]
+    assert po.Model(likelihood, h=SPREAD, **priors).fit(data, rng=1).method == "metropolis"
+
+
 def test_a_layer_is_not_drawn_from_an_edited_capture():
     scale = np.ones(6)
     model = po.Model(lambda t: po.Poisson(t), t=lambda h: po.Gamma(2, rate=h * scale), h=SPREAD)
@@ -251,6 +266,13 @@ def rates(h):
 def test_a_fit_can_be_pickled_before_its_layer_is_drawn():
     post = po.Model(counted, t=rates, h=SPREAD).fit(COUNTS, rng=1, draws=1000)
     assert np.array_equal(pickle.loads(pickle.dumps(post))["t"].values, post["t"].values)
+
+
+def test_fewer_trials_than_successes_are_impossible_and_not_invalid():
+    model = po.Model(lambda p, n: po.Binomial(n, p), p=po.Beta(2, 3), n=po.DiscreteUniform(1, 30))
+    post, n = model.fit(9), np.arange(1, 31)
+    assert post.method == "collapsed"
+    assert post.log_evidence == pytest.approx(np.log(stats.betabinom(n, 2, 3).pmf(9).mean()))
 
 
 def test_refusals():

@@ -51,6 +51,7 @@ PAIRS = {
     "log-normal variance": Pair(lambda t: po.LogNormal(0.2, t**0.5), INVERSE, TIMES),
     "log-normal precision": Pair(lambda t: po.LogNormal(0.2, t**-0.5), GAMMA, TIMES),
     "normal mean": Pair(lambda t: po.Normal(1 - 2 * t, 1.5), NORMAL, REALS),
+    "normal mean, by precision": Pair(lambda t: po.Normal(t, precision=3), NORMAL, REALS),
     "log-normal mean": Pair(lambda t: po.LogNormal(t + 1, 0.7), po.Normal(0, var=2), TIMES),
     "uniform": Pair(lambda t: po.Uniform(0, 2 * t), po.Pareto(3, 1), TIMES),
     "von mises": Pair(lambda t: po.VonMises(t + 0.3, 2), po.VonMises(1, 0.5), REALS),

@@ -142,6 +142,11 @@ class TestEnumeration:
         post = po.Model(lambda z: po.Normal(2 * z, 1), z=po.Bernoulli(0.5, size=3)).fit(y)
         assert post.marginal("z").mean() == pytest.approx(po.expit(2 * y - 2))
 
+    def test_each_data_set_may_have_its_own_range(self):
+        model = po.Model(lambda n: po.Binomial(n, 0.5), n=lambda top: po.DiscreteUniform(3, top))
+        marginal = model.fit(po.each([2, 4]), top=po.each([4, 5])).marginal("n")
+        assert marginal.pmf(4) == pytest.approx([1 / 2, 2 / 7])
+
     def test_a_refuted_point_null_has_no_evidence(self):
         assert binomial(po.Fixed(1)).fit(12, n=12).log_evidence == 0
         assert binomial(po.Fixed(1)).fit(11, n=12).log_evidence == -np.inf

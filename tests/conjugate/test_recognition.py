@@ -48,6 +48,7 @@ NOT_CONJUGATE = {
         "censored above",
     ),
     "censored normal": (lambda t: po.Censored(po.Normal(t, 1), high=1), NORMAL, "censored above"),
+    "arc": (lambda t: po.VonMises(t, 1), po.Truncated(po.VonMises(0, 1), 0, 3), "does not fit"),
     "uniform from -1": (lambda t: po.Uniform(-1, t), po.Pareto(2, 1), "when its low is 0"),
     "shuffled shares": (lambda t: po.Categorical(t[::-1]), po.Dirichlet([1, 2]), "whole rows"),
     "sum of rates": (

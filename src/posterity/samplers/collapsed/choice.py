@@ -8,6 +8,7 @@ from posterity.core.errors import NotConjugateError
 from posterity.distributions import Distribution, Flat, MultivariateNormal, Normal
 from posterity.problem import Problem
 from posterity.samplers.collapsed.likelihood import MarginalLikelihood
+from posterity.samplers.conjugate.block import Block
 from posterity.samplers.conjugate.conditional import Conditional
 from posterity.samplers.conjugate.elementwise import Elementwise
 from posterity.samplers.conjugate.enumeration import is_finite
@@ -19,7 +20,7 @@ from posterity.samplers.conjugate.observations import (
     uncensored,
 )
 from posterity.samplers.conjugate.rules import LOCATIONS, rules_for
-from posterity.samplers.conjugate.updates import kernels_of
+from posterity.samplers.conjugate.updates import TruncatedUpdate, kernels_of
 
 # A layer's elements are independent until another centre is integrated with them. That costs a
 # matrix factor for every proposal, so it pays only for a small layer among many dimensions.
@@ -52,6 +53,8 @@ def collapse(problem: Problem, *, layers_only: bool = False) -> MarginalLikeliho
                 conditional = Conditional(tracer.priors(), tracer.observations())
         except NotConjugateError as error:
             reasons.append(str(error))
+            continue
+        if any(map(_is_cut_flat, conditional.blocks)):
             continue
         if best is None or _is_better(problem, conditional, best):
             chosen, best = trial, conditional
@@ -99,6 +102,12 @@ def _kernels_in(likelihood: Distribution) -> set[Kernel]:
     varying = [name for name, x in likelihood._arguments.items() if x.raw.shape[-1] > 1]
     kernels = {rule.kernel for name in varying for rule in rules_for(family, name)}
     return kernels | {NORMAL} if LOCATIONS.get(family) in varying else kernels
+
+
+def _is_cut_flat(block: Block) -> bool:
+    """Such a prior is updated through a limit that may be improper at some of the proposals."""
+    update = getattr(block, "update", None)
+    return isinstance(update, TruncatedUpdate) and not update.prior._components
 
 
 def _is_better(problem: Problem, new: Conditional, old: Conditional) -> bool:

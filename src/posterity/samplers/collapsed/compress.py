@@ -53,6 +53,8 @@ def compressed(
     weight = precision_of(**{slot: factor})
 
     columns = Columns({n: p.shape for n, p in problem.parameters.items() if n in names})
+    if count <= columns.count + 1:
+        return [observation], ZERO
     if names.isdisjoint(layers) and columns.count <= _MOST_COLUMNS:
         small, target = _rotated(columns, form, data, np.sqrt(weight))
     elif len(names) == 1 and form.single:
@@ -64,12 +66,11 @@ def compressed(
     rows = len(target)
     centre = symbol.restated((small,), (rows,), names)
     template = Normal(0, **{slot: 1})
-    parts = [Observation(rebuilt(template, {"mean": centre, slot: scaler}), target)]
     blank = rebuilt(template, {**template._arguments, slot: scaler})
-    if count > rows:
-        parts.append(Observation(blank, np.broadcast_to(ZERO, (count - rows, 1, 1))))
-    elif count < rows:
-        raise NotConjugateError("There are too few rows to compress.")
+    parts = [
+        Observation(rebuilt(template, {"mean": centre, slot: scaler}), target),
+        Observation(blank, np.broadcast_to(ZERO, (count - rows, 1, 1))),
+    ]
     jacobian = data if type(family) is LogNormal else ZERO
     return parts, total(np.log(weight) / 2, observation.shape) - total(jacobian, observation.shape)
 
@@ -89,8 +90,6 @@ def _split(spread: Any) -> tuple[Array, Any]:
 def _rotated(columns: Columns, form: Form, data: Array, root: Array) -> tuple[Form, Array]:
     """By QR, with the data as one more column, whose last entry is then the residual's length."""
     shape, count = data.shape[:-2], prod(data.shape[:-2])
-    if count <= columns.count:
-        raise NotConjugateError("There are too few rows to compress.")
     parts = [columns.design(form, len(shape)) * root, ((data - form.offset) * root)[None]]
     hidden = np.broadcast_shapes(*(part.shape[-2:] for part in parts))
     both = np.concatenate([np.broadcast_to(x, (len(x), *shape, *hidden)) for x in parts])

@@ -4,69 +4,85 @@ Means, spreads and tail probabilities are averages of exact conditional ones. Wh
 its hyperparameters are well known, so that a few of their draws do as well as all.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from math import prod
 
 import numpy as np
 
+from posterity.core.hidden import Frame
 from posterity.core.limits import blocks, require_memory
 from posterity.core.linked import Array
 from posterity.core.threads import map_blocks
 from posterity.distributions import Distribution
-from posterity.samplers.conjugate.draws import ExactDraws
+from posterity.distributions.combinators import MixtureOverDraws
+from posterity.samplers.conjugate.averaging import averaged
 from posterity.summaries import intervals
 from posterity.summaries.tables import COLUMNS
 
-_PILOT = 32
-_MARGIN = 4  # thinning may add this fraction of the variance of a plain mean of all the draws
+_FEWEST = 32
+_MARGIN = 4  # thinning may add one over this of the variance of a plain mean of all the draws
 _HELD = 2**22  # the most draws in memory at once
 
 
 class Layer:
-    """Args:
-    posterior_at: The conditional posterior at some positions among the hyperparameters' draws.
-    shape: The raw shape of all the layer's draws.
+    """Independent elements, given the hyperparameters.
+
+    Args:
+        posterior_at: Their posterior at some positions among the hyperparameters' draws.
+        elements: Their draws at some flat positions.
+        shape: The raw shape of all their draws.
     """
 
-    def __init__(self, posterior_at: Callable[[Array], Distribution], shape: tuple[int, ...]):
-        self._posterior_at, self._shape = posterior_at, shape
+    __name__ = "layer"
+
+    def __init__(
+        self,
+        posterior_at: Callable[[Array], Distribution],
+        elements: Callable[[Array], Array],
+        shape: tuple[int, ...],
+    ) -> None:
+        self._posterior_at, self._elements, self._shape = posterior_at, elements, shape
         self._rows, self._count = prod(shape[:-1]), shape[-1]
 
-    def conditionals(self) -> Distribution:
-        """The posterior at each of enough draws, along the samples axis."""
+    def marginal(self, frame: Frame) -> Distribution:
         require_memory(4 * self._rows * self._needed, "This marginal", "Use its draws, by element")
-        return self._posterior_at(self._picks(self._needed))
+        plain = averaged(self._posterior_at(self._picks(self._needed)), self._shape[:-2], frame)
+        marginal = object.__new__(_Marginal)
+        marginal._assemble(plain._arguments, (), (*plain._options, self), plain._size)
+        return marginal
 
-    def summary(self, name: str, draws: ExactDraws, prob: float, ess: Array) -> Mapping[str, Array]:
+    def summary(self, prob: float, ess: Array) -> Mapping[str, Array]:
         """`ess` is the least among the hyperparameters, for each data set."""
+
+        def ends(ordered: Array) -> Sequence[Array]:
+            median = intervals.quantile(ordered, np.array(0.5))
+            return median, *intervals.equal_tails(ordered, prob), *intervals.shortest(ordered, prob)
+
         count = min(max(self._needed, _HELD // self._rows), self._count)
         mean, between, within, _ = self._moments(count)
-        ends = np.empty((5, prod(self._shape[:-2]), self._shape[-2], 1))
-
-        def measure(drawn: Array, first: int, rows: slice) -> None:
-            ordered = np.sort(drawn[rows], axis=-1)
-            tails, shortest = (
-                intervals.equal_tails(ordered, prob),
-                intervals.shortest(ordered, prob),
-            )
-            median = intervals.quantile(ordered, np.array(0.5))
-            ends[:, first + rows.start : first + rows.stop] = median, *tails, *shortest
-
-        per_element = prod(self._shape[-2:])
-        for part in blocks(ends.shape[1], per_element, _HELD):
-            drawn = np.asarray(draws.elements(name, np.arange(part.start, part.stop)))
-            map_blocks(partial(measure, drawn, part.start), blocks(len(drawn), per_element))
         error = np.sqrt(between / np.minimum(ess[:, None], count))
-        columns = (mean, np.sqrt(between + within), *ends.reshape(5, *self._shape[:-1], 1), error)
+        columns = (mean, np.sqrt(between + within), *self.measure(ends), error)
         return dict(zip(COLUMNS, columns, strict=True))
+
+    def measure(self, function: Callable[[Array], Sequence[Array]]) -> Array:
+        """Some statistics of each element's sorted draws, along a first axis."""
+
+        def of_rows(drawn: Array, rows: slice) -> Array:
+            return np.stack(function(np.sort(drawn[rows], axis=-1)))
+
+        parts, cost = [], prod(self._shape[-2:])
+        for part in blocks(prod(self._shape[:-2]), cost, _HELD):
+            drawn = np.asarray(self._elements(np.arange(part.start, part.stop)))
+            parts += map_blocks(partial(of_rows, drawn), blocks(len(drawn), cost))
+        return np.concatenate(parts, axis=1).reshape(-1, *self._shape[:-1], 1)
 
     @cached_property
     def _needed(self) -> int:
         """How many draws to average over, from the share of the variation that they explain."""
-        _, between, within, wobble = self._moments(min(2 * _PILOT, self._count))
+        _, between, within, wobble = self._moments(min(2 * _FEWEST, self._count))
         share = np.nan_to_num(between / (between + within) + wobble, nan=0, posinf=1).max()
-        return min(max(int(_MARGIN * share * self._count), _PILOT), self._count)
+        return min(max(int(_MARGIN * share * self._count), _FEWEST), self._count)
 
     def _picks(self, count: int) -> Array:
         return np.arange(count) * self._count // count
@@ -74,15 +90,22 @@ class Layer:
     def _moments(self, count: int) -> tuple[Array, Array, Array, Array]:
         """The mean and variance of the conditional means; the mean of the conditional variances,
         and the relative variance of their roots."""
-        picks, sums, first = self._picks(count), np.zeros((4, *self._shape[:-1], 1)), None
+        picks, sums = self._picks(count), np.zeros((4, *self._shape[:-1], 1))
+        first = np.nan_to_num(self._posterior_at(picks[:1])._mean(), posinf=0, neginf=0)
         for block in blocks(count, self._rows, _HELD // 8):
             posterior = self._posterior_at(picks[block])
-            mean, var = np.asarray(posterior._mean()), np.asarray(posterior._var())
-            first = np.nan_to_num(mean[..., :1], posinf=0, neginf=0) if first is None else first
-            for total, term in zip(
-                sums, (mean - first, (mean - first) ** 2, var, np.sqrt(var)), strict=True
-            ):
+            gap, var = np.asarray(posterior._mean()) - first, np.asarray(posterior._var())
+            for total, term in zip(sums, (gap, gap**2, var, np.sqrt(var)), strict=True):
                 total += term.mean(axis=-1, keepdims=True) * (len(picks[block]) / count)
         gap, square, within, root = sums
         between = np.where(np.isinf(gap), np.inf, np.maximum(square - gap**2, 0))
         return first + gap, between, within, 1 - root**2 / within
+
+
+class _Marginal(MixtureOverDraws):
+    """Its shortest intervals come from the layer's draws: a search would take minutes."""
+
+    def _hpd(self, prob: float) -> tuple[Array, Array]:
+        ends = self._options[-1].measure(partial(intervals.shortest, prob=prob))
+        low, high = ends[..., self._arrays[0][:, 0].astype(np.intp), :]
+        return low, high

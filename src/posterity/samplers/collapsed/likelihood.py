@@ -15,7 +15,15 @@ from posterity.samplers.conjugate.conditional import Conditional
 from posterity.samplers.conjugate.confirm import confirm
 from posterity.samplers.conjugate.elementwise import Elementwise
 from posterity.samplers.conjugate.forms import ZERO, take_sets
-from posterity.samplers.conjugate.observations import Observation, Tracer, Values, fixed_values
+from posterity.samplers.conjugate.observations import (
+    Observation,
+    Tracer,
+    Values,
+    fixed_values,
+    parents_of,
+)
+
+_EASY_DIMENSION = 50
 
 
 class MarginalLikelihood:
@@ -38,7 +46,8 @@ class MarginalLikelihood:
 
         # Where the data's structure can be stated once, the likelihood is not called again.
         self._stated: list[Observation] | None = None
-        self._constant, self._tallies = ZERO, []
+        self._tallies: list[Tally] = []
+        self._constant: Array = ZERO
         confirm(problem, self.conditional(first), first)
         with suppress(NotConjugateError):
             self._state()
@@ -58,6 +67,17 @@ class MarginalLikelihood:
 
         if self._stated and all(x.names <= set(self.names) for x in self._stated):
             self._tally(first)
+
+    @property
+    def is_wasteful(self) -> bool:
+        """Whether every proposal factors all the rows of a regression that is easy to sample."""
+        problem = self.problem
+        return (
+            self._stated is None
+            and not all(isinstance(block, Elementwise) for block in self.probed.blocks)
+            and not any(parents_of(problem, name) for name in problem.priors)
+            and sum(prod(p.free_shape) for p in problem.parameters.values()) <= _EASY_DIMENSION
+        )
 
     def conditional(self, values: Values, sets: Array | None = None) -> Conditional:
         """The posterior of the integrated parameters at values of the others."""

@@ -19,7 +19,6 @@ from posterity.samplers import metropolis
 from posterity.samplers.collapsed.choice import collapse
 from posterity.samplers.collapsed.layer import Layer
 from posterity.samplers.collapsed.likelihood import MarginalLikelihood
-from posterity.samplers.conjugate.averaging import averaged
 from posterity.samplers.conjugate.block import Block
 from posterity.samplers.conjugate.draws import ExactDraws
 from posterity.samplers.conjugate.elementwise import Elementwise
@@ -45,7 +44,9 @@ class CollapsedSolution(Solution):
             self._draws |= dict.fromkeys(block.names, draws)
             if isinstance(block, Elementwise) and block.shape and block.update.has_moments:
                 shape = (*self._problem.parameters[name].shape, self._problem.n_sets, self.draws)
-                self._layers[name] = Layer(partial(self._posterior_at, name), shape)
+                self._layers[name] = Layer(
+                    partial(self._posterior_at, name), partial(self.elements, name), shape
+                )
         sizes = {name: prod(self._problem.parameters[name].shape) for name in likelihood.names}
         self.integrated = [name for name, size in sizes.items() if size > _LARGE_LAYER]
 
@@ -73,11 +74,10 @@ class CollapsedSolution(Solution):
             return self._draws[name].elements(name, positions)
 
     def marginal(self, name: str) -> Distribution | None:
-        if name not in self._layers:
+        if name not in self._layers or name not in self.integrated:
             return None if name in self._draws else self._sampled.marginal(name)
         with self._calling(), np.errstate(all="ignore"):
-            conditionals = self._layers[name].conditionals()
-            return averaged(conditionals, self._problem.parameters[name].shape, self._problem.frame)
+            return self._layers[name].marginal(self._problem.frame)
 
     def summary(self, name: str, prob: float) -> Mapping[str, Array] | None:
         if name not in self._layers:
@@ -86,7 +86,7 @@ class CollapsedSolution(Solution):
         with self._calling(), np.errstate(all="ignore"):
             sizes = [ess(np.asarray(x, float).reshape(shape)) for x in self._values.values()]
             least = np.concatenate(sizes).min(axis=0)
-            return self._layers[name].summary(name, self._draws[name], prob, least)
+            return self._layers[name].summary(prob, least)
 
     @cached_property
     def _values(self) -> dict[str, Array]:
@@ -105,13 +105,18 @@ class CollapsedSolution(Solution):
         return self._block_at(name, samples).marginal(name)
 
 
-def solve(problem: Problem, options: Options, stream: Stream) -> Solution:
+def solve(problem: Problem, options: Options, stream: Stream, *, insist: bool = True) -> Solution:
     """Solve a problem with its conjugate parameters integrated out.
+
+    Args:
+        insist: If false, refuse a model that is much quicker to sample whole.
 
     Raises:
         NotConjugateError: No parameter is conjugate given the others.
     """
     likelihood = collapse(problem)
+    if not insist and likelihood.is_wasteful:
+        raise NotConjugateError("Integrating out the coefficients would cost more than it saves.")
     priors = {n: p for n, p in problem.probed_priors.items() if n not in likelihood.names}
     left: dict[str, Any] = {"names": list(priors), "cost": likelihood.cost}
     left["log_likelihood"] = likelihood.log_likelihood

@@ -94,7 +94,7 @@ class ExactDraws:
         firsts = np.unique(wanted // step) * step
         canvas = Canvas((len(wanted), *event, n_sets, count))
 
-        def draw(given: Elementwise, samples: slice, first: int) -> None:
+        def draw(given: Any, samples: slice, first: int) -> None:
             elements = np.arange(first, min(first + step, size))
             shape = (len(elements), n_sets, _length(samples))
             tile = given.at(elements)._draw(self._stream.child(samples.start, first), shape)

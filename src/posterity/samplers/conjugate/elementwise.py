@@ -38,7 +38,7 @@ class Use(NamedTuple):
     rule: Rule
     form: Form
     arguments: dict[str, Array]  # with the parameter taken out
-    index: Array  # for each observation, the element of the parameter that it uses
+    elements: Array  # for each observation, the one of the parameter that it uses
     link: Link  # the kernel's variable, as a function of the parameter
 
 
@@ -120,7 +120,7 @@ class Elementwise(Block):
         named = use.rule.predictive
 
         def pick(raw: Array, ndim: int) -> Array:
-            return take_elements(raw, self.shape, use.index, ndim)
+            return take_elements(raw, self.shape, use.elements, ndim)
 
         def closed_form(parameters: Arrays) -> Distribution:
             assert named is not None
@@ -205,7 +205,7 @@ def _rows(index: Array, ndim: int, event: Shape, shape: Shape) -> Array | None:
     if not ndim:
         return index
     index = pad(index, ndim + 2)
-    first = index[(..., *[slice(1)] * ndim, slice(None), slice(None))]
+    first = index.min(axis=tuple(range(-2 - ndim, -2)), keepdims=True)
     size = prod(event)
     if event and shape[-ndim:] != event:
         return None
@@ -231,7 +231,7 @@ def _statistics(use: Use, shape: Shape) -> Arrays:
     found: Any = rule.statistics(observation.data, **use.arguments)
     if isinstance(found[0], Category):
         which, length = found[0]
-        cells = use.index * length + np.nan_to_num(which).astype(np.intp).clip(0, length - 1)
+        cells = use.elements * length + np.nan_to_num(which).astype(np.intp).clip(0, length - 1)
         return (_scattered(np.add, np.ones((1, 1)), cells, observation.shape, (*shape, length), 2),)
     if observation.family is not observation.distribution:
         found = (found[0] * _is_uncensored(observation, rule), *found[1:])
@@ -239,7 +239,7 @@ def _statistics(use: Use, shape: Shape) -> Arrays:
     if mask is not None:
         found = [np.where(mask, x, 0) for x in found]
     parts = zip(rule.kernel.combine, found, rule.kernel.axes, strict=False)
-    return tuple(_grouped(f, x, use.index, observation.shape, shape, 2 + n) for f, x, n in parts)
+    return tuple(_grouped(f, x, use.elements, observation.shape, shape, 2 + n) for f, x, n in parts)
 
 
 def _is_uncensored(observation: Observation, rule: Rule) -> Array:

@@ -80,17 +80,14 @@ class Enumeration(Solution):
         points, wrap = self._points[name], self._problem.frame.wrap
         if (points == points[..., :1]).all():
             return families.Fixed(wrap(points[..., :1]))
-        if points.shape[-2] > 1:
-            if len(self._points) > 1 or points.ndim > 2:
-                return None
-            return families.Finite(wrap(points.T[..., None]), wrap(self._weights.T[..., None]))
         values, places = np.unique(points, return_inverse=True)
-        chances = np.zeros((prod(points.shape[:-2]), len(values), len(self._weights)))
-        for row, place in zip(chances, places.reshape(len(chances), -1), strict=True):
-            np.add.at(row, place, self._weights.T)
-        return families.Finite(
-            values, wrap(chances.reshape(*points.shape[:-2], len(values), -1, 1))
-        )
+        shape = (*points.shape[:-2], len(values), len(self._weights), 1)
+        require_memory(prod(shape), f"The marginal of {name}", "Use its draws")
+        elements = np.arange(prod(shape[:-3])).reshape(*shape[:-3], 1, 1)
+        cells = (elements * len(values) + places) * shape[-2] + np.arange(shape[-2])[:, None]
+        weights = np.broadcast_to(self._weights, cells.shape)
+        chances = np.bincount(cells.ravel(), weights.ravel(), prod(shape))
+        return families.Finite(values, wrap(chances.reshape(shape)))
 
     def predictive(self, design: Design) -> Mapping[str, Distribution]:
         problem = self._problem

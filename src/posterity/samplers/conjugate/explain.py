@@ -62,5 +62,6 @@ def _expression(rule: Rule, link: Link) -> str:
     if link == INVERSE or rule.kernel.ndim == 2:
         return "θ" if power == 1 else "np.linalg.inv(θ)"
     matrix = rule.family.domains[rule.argument].ndim == 2  # type: ignore[attr-defined]
+    names: dict[float, str]
     names = {1: "θ * K", -1: "K / θ"} if matrix else {1: "θ", -1: "1 / θ", 0.5: "np.sqrt(θ)"}
     return names.get(power, f"θ ** {power:g}")

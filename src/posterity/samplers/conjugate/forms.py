@@ -67,7 +67,7 @@ class Term(NamedTuple):
     """The sum, along the last visible axis, of `coefficient * link(parameter.flat[index])`."""
 
     name: str
-    index: Array
+    index: Array  # type: ignore[assignment]
     coefficient: Array = ONE
     link: Link = IDENTITY
 

@@ -122,7 +122,7 @@ class Linear(Block):
             return Rows(factor, target), np.zeros((1, 1), bool)
         singular = np.abs(diagonal(factor)) <= _DEPENDENT * np.sqrt(squared_length(factor))
         diagonal(factor)[singular] = 1e-3  # so that the other data sets can go on
-        return Rows(factor, target), singular.any(axis=0)
+        return Rows(factor, target), np.asarray(singular.any(axis=0))
 
     @cached_property
     def point(self) -> Values:
@@ -218,7 +218,8 @@ def triangle(rows: Rows) -> Rows:
     work = np.empty((count + 1, *np.broadcast_shapes(design.shape[1:], target.shape)))
     work[:count], work[count] = design, target
     if count > _FEW_COLUMNS:
-        factor = np.linalg.qr(work.transpose(2, 3, 1, 0), mode="r").transpose(3, 2, 0, 1)
+        upper = np.asarray(np.linalg.qr(work.transpose(2, 3, 1, 0), mode="r"))
+        factor = upper.transpose(3, 2, 0, 1)
         return Rows(factor[:count, :count], factor[count, :count])
     factor = np.zeros((count + 1, count, *work.shape[2:]))
     for j in range(count):  # modified Gram-Schmidt

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -121,7 +122,7 @@ class Tracer:
 
     def _call(self, statement: Statement, known: Mapping[str, Hidden]) -> dict[str, Distribution]:
         function = self.problem._functions[statement]
-        values = {**self.values, **self._symbols}
+        values: dict[str, Any] = {**self.values, **self._symbols}
         if function.vectorized:
             arguments = self.problem.arguments(statement, known, values, self.sets)
             try:
@@ -142,7 +143,7 @@ class _Positive:
 
     problem: Problem
 
-    def __contains__(self, name: str) -> bool:
+    def __contains__(self, name: Any) -> bool:
         low = np.asarray(getattr(self.problem.probed_priors[name]._support, "low", -1))
         return low.shape[-1:] in ((), (1,)) and bool((low >= 0).all())
 

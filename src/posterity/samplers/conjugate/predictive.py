@@ -99,7 +99,7 @@ class Predictive(Joint):
         leading, count = x.shape[: x.ndim - 2 - len(event)], x.shape[-1]
         data = np.moveaxis(np.asarray(x).reshape(prod(leading), *x.shape[len(leading) :]), 0, -2)
         data = data.reshape(*data.shape[:-2], prod(leading) * count)
-        logs = np.empty((max(future.n_sets, x.shape[-2]), data.shape[-1]))
+        logs: Array = np.empty((max(future.n_sets, x.shape[-2]), data.shape[-1]))
         cost = len(logs) * (prod(event) + sum(prod(old.data.shape[:-2]) for old in seen))
         for block in blocks(logs.shape[-1], cost):
             extra = Observation(new.distribution, data[..., block])

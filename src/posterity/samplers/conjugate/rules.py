@@ -73,8 +73,8 @@ def _student(a: Array, b: Array, mean: Array, **spread: Array) -> Distribution:
     return build(families.StudentT, df=2 * a, loc=mean, scale=scale)
 
 
-def _widened(precision: Array, **spread: Array) -> Array:
-    return np.sqrt(1 / precision + 1 / precision_of(**spread))
+def _widened(weight: Array, **spread: Array) -> Array:
+    return np.sqrt(1 / weight + 1 / precision_of(**spread))
 
 
 def _rate(rate: Any = None, scale: Any = None) -> Array:
@@ -134,7 +134,7 @@ def _trials(argument: str, link: Link) -> list[Rule]:
         ),
         rule(
             families.Binomial,
-            statistics=lambda y, n, **_: (y, n - y),
+            statistics=lambda y, n, **_: (y, np.maximum(n - y, 0)),  # a proposed n may be too low
             predictive=lambda a, b, n, **_: build(families.BetaBinomial, n=n, a=a, b=b),
         ),
     ]
@@ -189,7 +189,7 @@ RULES: list[Rule] = [
         families.Pareto,
         "shape",
         GAMMA,
-        lambda y, shape, minimum: (1, shape * np.log1p((y - minimum) / minimum)),
+        lambda y, shape, minimum: (1, shape * np.log1p(np.maximum(y - minimum, 0) / minimum)),
         lambda a, b, shape, minimum: build(LogLomax, a, b / shape, minimum),
         censorable=True,
     ),
@@ -242,14 +242,10 @@ RULES: list[Rule] = [
         lambda y, mu, sigma: (np.log(y) - mu, sigma**-2.0),
         lambda m, w, mu, sigma: build(families.LogNormal, mu=mu + m, sigma=_widened(w, sd=sigma)),
     ),
-    *(
-        Rule(families.MultivariateNormal, name, kernel, statistics, predictive, power)
-        for name, power in {"precision": 1, "cov": -1}.items()
-        for kernel, statistics, predictive in [
-            (GAMMA, _half_distance, _scaled_student),
-            (WISHART, _half_scatter, _wishart_student),
-        ]
-    ),
+    Rule(families.MultivariateNormal, "precision", GAMMA, _half_distance, _scaled_student),
+    Rule(families.MultivariateNormal, "cov", GAMMA, _half_distance, _scaled_student, -1),
+    Rule(families.MultivariateNormal, "precision", WISHART, _half_scatter, _wishart_student),
+    Rule(families.MultivariateNormal, "cov", WISHART, _half_scatter, _wishart_student, -1),
     Rule(
         families.Categorical,
         "p",

@@ -122,7 +122,7 @@ class Scaled(Block):
         if observation.names == {self._name}:
             return self._spread.predictive(observation)
         unit = Observation(self._at_unit(observation.distribution, "the data"), observation.data)
-        index = self._use(observation.distribution, "the data").index
+        index = self._use(observation.distribution, "the data").elements
         return self._widened(self._centres.predictive(unit), index)
 
     def data_weight(self, name: str, mode: int) -> Array | None:
@@ -194,11 +194,11 @@ class Scaled(Block):
             )
         else:
             pairs = [
-                (self._use(seen.distribution, "the data").index, term.index[..., 0, :, :])
+                (self._use(seen.distribution, "the data").elements, term.index[..., 0, :, :])
                 for seen in observations
                 for term in centre_of(seen).terms
             ]
-            pairs += [] if is_flat_line(prior) else [(self._use(prior, key).index, order)]
+            pairs += [] if is_flat_line(prior) else [(self._use(prior, key).elements, order)]
             aligned = aligned and isinstance(self._centres, Separate)
             aligned = aligned and all((first == second).all() for first, second in pairs)
         if not aligned:

@@ -35,7 +35,7 @@ class ExactSolution(Solution):
         self.draws, self.chains = options.draws, options.chains or 4
 
     @cached_property
-    def failures(self) -> Mapping[int, str]:  # type: ignore[override]
+    def failures(self) -> Mapping[int, str]:
         found: dict[int, str] = {}
         for block in () if self._problem.proper else self._conditional.blocks:
             with np.errstate(all="ignore"):

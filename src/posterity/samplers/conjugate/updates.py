@@ -7,7 +7,7 @@ near its peak, where it is accurate however large the counts.
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from posterity.distributions import Distribution
 from posterity.distributions.multivariate.spaces import shares_from_logs
 from posterity.distributions.numerics.elementary import choose, log_sum_exp
 from posterity.samplers.conjugate.forms import EXPIT, IDENTITY, ZERO, Link, equals
-from posterity.samplers.conjugate.kernels import Arrays, Kernel, Summand
+from posterity.samplers.conjugate.kernels import Arrays, Kernel, Summand, VonMisesKernel
 from posterity.samplers.conjugate.priors import PRIORS
 from posterity.summaries.transforms import log_odds
 
@@ -169,7 +169,7 @@ class FlatUpdate(FamilyUpdate):
         inverse = PRIORS[families.InverseGamma]
         if self.link == inverse.link and inverse.write:
             return inverse.write(self.prior, *self.after)
-        named = {Link("exp"): np.log, EXPIT: log_odds}
+        named: dict[Link, Any] = {Link("exp"): np.log, EXPIT: log_odds}
         return variable.transform(named.get(self.link, self.link.undo), inverse=self.link.apply)
 
     def _log_prior(self) -> Array:
@@ -273,7 +273,8 @@ def update(prior: Distribution, kernel: Kernel, link: Link, statistics: Arrays) 
         return Update(prior, kernel, link, statistics)
     if isinstance(prior, families.Mixture):
         return MixtureUpdate(prior, kernel, link, statistics)
-    if family is families.Truncated:
+    # The turn on which a von Mises lies moves with its centre, and would cut a truncated arc.
+    if family is families.Truncated and not isinstance(kernel, VonMisesKernel):
         whole = update(prior._components[0], kernel, link, statistics)
         return TruncatedUpdate(prior, whole, prior._log_mass)  # type: ignore[attr-defined]
     if family in (families.Flat, families.Uniform) and (limit := kernel.limit(link)):
