@@ -20,8 +20,8 @@ import numpy as np
 
 import posterity as po
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from metropolis.cases import POSTERIORDB, SOLVABLE, UNSOLVABLE, meets_contract, posteriordb
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "metropolis"))
+from cases import POSTERIORDB, SOLVABLE, UNSOLVABLE, meets_contract, posteriordb
 
 
 def sweep(case, seeds, copies, contract):

@@ -79,6 +79,21 @@ def banana(bend):
     )
 
 
+def tilted_banana():
+    """A thin banana that follows no coordinate."""
+    straight = banana(10).log_likelihood
+    moments = [(lambda p: p["a"] + p["b"], 0, 1), (lambda p: p["a"] - p["b"], 10, np.sqrt(201))]
+    return Case(lambda a, b: straight(a + b, a - b), {"a": FLAT, "b": FLAT}, moments)
+
+
+def ring():
+    return Case(
+        lambda x: -0.5 * ((np.sqrt((x**2).sum()) - 5) / 0.1) ** 2,
+        {"x": po.Flat(size=2)},
+        [("x", 0, np.sqrt(25.03 / 2))],
+    )
+
+
 def funnel(dim):
     """Neal's funnel."""
     return Case(
@@ -318,6 +333,8 @@ SOLVABLE = {
     "banana": lambda: banana(1),
     "thin banana": lambda: banana(10),
     "very thin banana": lambda: banana(30),
+    "tilted banana": tilted_banana,
+    "ring": ring,
     "funnel, 2": lambda: funnel(2),
     "funnel, 5": lambda: funnel(5),
     "t(3)": lambda: student(1, 3),

@@ -18,7 +18,7 @@ MIXTURE = Mixture(
     weight=np.array([[0.3, 0.7], [0.9, 0.1]]),
     centre=np.array([[[-1.0, 1], [0.5, 0.5]], [[0, 2], [-3, 0]]])[..., None],
     factor=np.array([[[[1, 0], [0.3, 0.5]], [[0.6, 0.2], [0, 1]]]] * 2),
-    heavy=np.array([[0.1], [0.4]]),
+    heavy=np.array([[0.125], [0.375]]),
 )
 
 

@@ -36,6 +36,7 @@ class ProblemDensity:
         }
         self.log_likelihood = log_likelihood or problem.log_likelihood
         self.n_sets, self.proper = problem.n_sets, problem.proper
+        self.rough = any(parameter.integer for parameter in self.parameters.values())
         self.dim = sum(prod(parameter.free_shape) for parameter in self.parameters.values())
         self.cost = cost or max(problem.n_observations, _largest_array(problem), self.dim, 1)
         # Such a parameter's values are in the order of its coordinates, so have the same ranks.

@@ -26,6 +26,7 @@ class Density(Protocol):
     n_sets: int
     cost: int  # array elements touched per point, to size blocks
     vectorized: bool  # False: user code is called value by value, so use one thread
+    rough: bool  # has steps, as from an integer parameter, so may have small modes anywhere
     proper: bool  # every prior is proper, so the evidence is defined
 
     def evaluate(self, z: Array, sets: Array) -> Array:

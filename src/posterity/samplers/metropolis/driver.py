@@ -120,9 +120,7 @@ class _Driver:
         cohorts = []
         for size in set(found.count.tolist()) - {0}:
             rows = np.flatnonzero(found.count == size)
-            cohort = Cohort(
-                target.take(rows), found.mixture(rows, size), np.full((rows.size, 1), 0.4)
-            )
+            cohort = Cohort.begin(target.take(rows), found.mixture(rows, size))
             heavy = tails.heavy_coordinates(cohort.target, cohort.mixture)
             light = ~heavy.any(axis=(1, 2))
             cohorts.append(cohort.take(light))
@@ -251,7 +249,7 @@ class _Driver:
         factor = int(np.clip(np.ceil(1.3 * np.median(miss[short])), 2, 4 if plan.local else 2))
         walkers = pick(found.x, rng.integers(plan.draws, size=(short.size, cohort.n_walkers)))
         cohort = replace(cohort, effort=min(cohort.effort * factor, _MAX_EFFORT), walkers=walkers)
-        count = emphasis(np.exp(found.weight - run.level[short])) * BULK_SHARE
+        count = emphasis(np.exp(found.weight - run.level[short]), self.density.dim) * BULK_SHARE
         return improve(cohort, found.x, count, rng)
 
     def _record(self, cohort: Cohort, run: Run, z: Array) -> None:

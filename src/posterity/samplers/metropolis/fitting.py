@@ -49,7 +49,9 @@ def _update(mixture: Mixture, x: Array, count: Array) -> Mixture:
     inertia = 2 + dim / 2
     shift = first / (pull + 1)[..., None, None]
     scatter = second - first * shift.swapaxes(-1, -2) + inertia * np.eye(dim)
-    root = np.linalg.cholesky(scatter / (members + inertia)[..., None, None])
+    # A proposal chasing an improper posterior can overflow here. It must last until it is refused.
+    values, axes = np.linalg.eigh(np.nan_to_num(scatter / (members + inertia)[..., None, None]))
+    root = axes * np.sqrt(np.clip(values, 1e-6, 1e12))[..., None, :]
     total = members.sum(axis=1, keepdims=True) + 1
     return Mixture(
         weight=(members + mixture.weight) / total,

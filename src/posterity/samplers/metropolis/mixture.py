@@ -37,10 +37,15 @@ class Mixture:
         return invert(self.factor)
 
     @cached_property
+    def _twins_in_256(self) -> Array:
+        """The twins' share, rounded so that one random byte picks them."""
+        return np.round(256 * self.heavy).astype(np.uint8)
+
+    @cached_property
     def _log_heights(self) -> tuple[Array, Array]:
         """The log densities of the normals and of their twins, each at its centre."""
         shared = (np.log(self.weight) - np.linalg.slogdet(self.factor)[1])[..., None]
-        power, heavy = (self.dim + 1) / 2, self.heavy[..., None]
+        power, heavy = (self.dim + 1) / 2, self._twins_in_256[..., None] / 256
         normal = np.log1p(-heavy) - self.dim / 2 * log(2 * pi)
         cauchy = np.log(heavy) + (lgamma(power) - power * log(pi))
         return shared + normal, shared + cauchy
@@ -78,13 +83,21 @@ class Mixture:
         return np.exp(normal, out=normal), np.exp(cauchy, out=cauchy), level[:, 0]
 
     def log_density(self, x: Array) -> Array:
-        return self._log_density_at(squared_length(self.whiten(x)))
-
-    def _log_density_at(self, distance: Array) -> Array:
-        normal, cauchy, level = self.parts(distance)
+        normal, cauchy, level = self.parts(squared_length(self.whiten(x)))
         normal += cauchy
-        level += np.log(normal[:, 0] if self.size == 1 else normal.sum(axis=1))
-        return level
+        return level + np.log(normal.sum(axis=1))
+
+    def _sole_log_density(self, distance: Array) -> Array:
+        """`log_density` with one component, the commonest case, in fewer passes over memory."""
+        normal_height, cauchy_height = (height[:, 0] for height in self._log_heights)
+        cauchy = np.log1p(distance)
+        cauchy *= -(self.dim + 1) / 2
+        ratio = np.multiply(distance, -0.5, out=distance)
+        ratio -= cauchy
+        np.exp(np.maximum(ratio, -100.0, out=ratio), out=ratio)
+        ratio += np.exp(cauchy_height - normal_height)
+        cauchy += np.log(ratio, out=ratio)
+        return np.add(cauchy, normal_height, out=cauchy)
 
     def draw(self, n: int, rng: "np.random.Generator") -> tuple[Array, Array]:
         """`n` independent points for each data set, and their log densities."""
@@ -92,7 +105,7 @@ class Mixture:
             noise = self._noise(n, rng)
             x = transform(self.factor[:, 0], noise)
             x += self.centre[:, 0]
-            return x, self._log_density_at(squared_length(noise)[:, None])
+            return x, self._sole_log_density(squared_length(noise))
 
         # Make as many points from each component as any set needs, then shuffle each set's own.
         counts = rng.multinomial(n, self.weight / self.weight.sum(axis=1, keepdims=True))
@@ -108,10 +121,12 @@ class Mixture:
 
     def _noise(self, n: int, rng: "np.random.Generator") -> Array:
         """Standard normal points, of which the twins' share are made Cauchy."""
-        noise = rng.standard_normal((len(self.heavy), self.dim, n))
-        twins = np.flatnonzero(rng.random((len(self.heavy), n)) < self.heavy)
-        rows = twins // n
-        noise[rows, :, twins - rows * n] /= np.abs(rng.standard_normal((twins.size, 1))) + 1e-100
+        n_sets, dim = len(self.heavy), self.dim
+        noise = rng.standard_normal((n_sets, dim, n))
+        dice = rng.bit_generator.random_raw((n_sets, -(-n // 8))).view(np.uint8)[:, :n]
+        twins = np.flatnonzero(dice < self._twins_in_256)
+        places = twins + twins // n * ((dim - 1) * n) + np.arange(0, dim * n, n)[:, None]
+        noise.reshape(-1)[places] /= np.abs(rng.standard_normal(twins.size)) + 1e-100
         return noise
 
     def perturb(self, x: Array, step: Array, rng: "np.random.Generator") -> Array:

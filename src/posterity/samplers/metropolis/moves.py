@@ -103,8 +103,26 @@ def step_locally(
         x[..., columns] = mixture.perturb(chains.x[..., columns], sizes[:, columns], rng)
     proposed = weigh(target, mixture, x)
     moved = accept_once(score(chains.weight), score(proposed.weight), rng)
-    x = np.where(moved[:, None], x, chains.x)
-    return Points(x, np.where(moved, proposed.weight, chains.weight)), moved.sum(axis=1)
+    return _either(moved, proposed, chains), moved.sum(axis=1)
+
+
+def probe_axes(
+    target: LogDensity, mixture: Mixture, chains: Points, rng: "np.random.Generator"
+) -> Points:
+    """For warm-up only: a long step in one coordinate of each chain, to find any small mode.
+
+    It is accepted by weight alone, which favours whatever the mixture overlooks.
+    """
+    n_sets, dim, n = chains.x.shape
+    chosen = rng.integers(dim, size=(n_sets, 1, n)) == np.arange(dim)[:, None]
+    length = 3 * chains.x.std(axis=-1, keepdims=True) * rng.standard_cauchy((n_sets, 1, n))
+    proposed = weigh(target, mixture, chains.x + chosen * length)
+    return _either(accept_once(chains.weight, proposed.weight, rng), proposed, chains)
+
+
+def _either(moved: Array, proposed: Points, chains: Points) -> Points:
+    x = np.where(moved[:, None], proposed.x, chains.x)
+    return Points(x, np.where(moved, proposed.weight, chains.weight))
 
 
 def resample(count: Array, n: int, rng: "np.random.Generator") -> Array:

@@ -1,4 +1,4 @@
-"""Deciding whether slicing has made a hard posterior easy, so that its warm-up can start again."""
+"""Seeking coordinates in which a hard posterior is easy, so that its warm-up can start again."""
 
 from dataclasses import replace
 
@@ -12,6 +12,7 @@ from posterity.samplers.metropolis.slices import likely_spines, march
 from posterity.samplers.metropolis.warmup import LAST_QUICK_STAGE, Cohort, Pilot, try_out
 
 _MOST_DIMENSIONS = 64
+_FEW_DIMENSIONS, _CLEAR_FIT = 4, 8.0  # walkers do well in so few, so slices must do better
 _ATTEMPTS = ([0], [1], [0, 1], [0, 1, 2])  # which of the likeliest spines to slice along together
 _EFFICIENT = 0.15  # effective draws for each point of a pilot
 _LOST_EXCESS, _LOST_SHARE = 1e4, 0.05
@@ -21,7 +22,7 @@ _UNFINISHED_SHARE = 1e-3
 def reshape(
     cohort: Cohort, pilot: Pilot, rows: Array, draws: int, rng: "np.random.Generator"
 ) -> tuple[list[Cohort], Array, dict[int, int]]:
-    """Try slicing the sets `rows`, whose quick stages have failed.
+    """Try other coordinates for the sets `rows`, whose quick stages have failed.
 
     Returns:
         New cohorts for those that it suits; the rows left; and, by data set, a spine along which
@@ -29,11 +30,22 @@ def reshape(
     """
     fresh: list[Cohort] = []
     endless: dict[int, int] = {}
-    if cohort.sliced or not 1 < cohort.mixture.dim <= _MOST_DIMENSIONS:
+    dim = cohort.mixture.dim
+    if cohort.unbent and not cohort.sliced:
+        # A bend fitted to the middle of a thin ridge only makes its ends harder to follow.
+        undo = rows[(pilot.stickiness[rows] > dim / 2) | (dim <= _FEW_DIMENSIONS)]
+        fresh.append(replace(cohort.unbent.take(undo), spent=cohort.spent))
+        rows = np.setdiff1d(rows, undo)
+    if (
+        not rows.size
+        or cohort.sliced
+        or cohort.target.density.rough
+        or not 1 < dim <= _MOST_DIMENSIONS
+    ):
         return fresh, rows, endless
     known = pick(pilot.points.x, resample(pilot.count, cohort.n_walkers, rng))
     ranking = likely_spines(known)
-    for attempt in (ranks for ranks in _ATTEMPTS if len(ranks) < cohort.mixture.dim):
+    for attempt in (ranks for ranks in _ATTEMPTS if len(ranks) < dim):
         for spines in np.unique(ranking[rows][:, attempt], axis=0):
             chosen = rows[(ranking[rows][:, attempt] == spines).all(axis=1)]
             new, x, unfinished = _slice(cohort.take(chosen), spines, known[chosen])
@@ -44,6 +56,8 @@ def reshape(
             lost = (excess > np.log(_LOST_EXCESS)).mean(axis=1)
             wanted = np.minimum(pilot.count[chosen].mean(axis=1), _EFFICIENT)
             suits = (lost < _LOST_SHARE) & (trial.count.mean(axis=1) > wanted)
+            if dim <= _FEW_DIMENSIONS:
+                suits &= (lost == 0) & (trial.stickiness < _CLEAR_FIT)
             # Where a little is lost, walkers placed there win it back.
             walking = replace(new, stage=LAST_QUICK_STAGE + 1, walkers=x)
             fresh += [new.take(suits & (lost == 0)), walking.take(suits & (lost > 0))]
@@ -65,4 +79,4 @@ def _slice(cohort: Cohort, spines: Array, x: Array) -> tuple[Cohort, Array, Arra
         factor[:, 0, spine, spine] = np.maximum(sd, np.diff(slices.knots).min(axis=1))
         unfinished[share[:, [0, -1]].max(axis=1) > _UNFINISHED_SHARE] = spine
     mixture = Mixture(np.ones((n_sets, 1)), centre, factor, np.full((n_sets, 1), 0.1))
-    return Cohort(target, mixture, cohort.step, sliced=True, spent=cohort.spent), x, unfinished
+    return replace(Cohort.begin(target, mixture), sliced=True, spent=cohort.spent), x, unfinished

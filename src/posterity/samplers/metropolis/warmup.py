@@ -10,6 +10,7 @@ unusually low and high densities, which lie in its tails and in the necks of its
 proposal is fitted to them, so it comes to cover far more than a run is likely to need.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,6 +24,7 @@ from posterity.samplers.metropolis.moves import (
     Points,
     Proposals,
     jump,
+    probe_axes,
     propose,
     resample,
     step_locally,
@@ -33,12 +35,13 @@ _COMPONENTS = (1, 1, 2, 4, 6, 8, 12, 16, 16, 24, 24, 32)  # by stage
 _GOALS = (1.1, 1.25, 1.45, 1.7)  # the stickiness that ends each quick stage
 LAST_QUICK_STAGE, _LAST_STAGE = len(_GOALS) - 1, 32
 _SNAPSHOTS, _STEPS_PER_SNAPSHOT = 4, 5
-_WALK_STEPS = 1 + _SNAPSHOTS * _STEPS_PER_SNAPSHOT
+_WALK_STEPS = 1 + _SNAPSHOTS * (1 + _STEPS_PER_SNAPSHOT)
 _LOCAL_ACCEPTANCE = 0.3
 _HOPELESS = 1e4
 _MOST_LURE = 5.0
-_SPREADING = 1.08
-_TILT, _MOST_TILT = 0.6, 5.0  # for each sd of the log density, and in all
+_SPREADING, _CALM_STAGES = 0.06, 2
+_OUTSKIRTS, _OUTSKIRTS_TILT = 0.005, 3.0
+_TILT, _MOST_TILT = 0.5, 5.0  # for each sd of the log density, and in all
 
 
 @dataclass(frozen=True)
@@ -48,11 +51,21 @@ class Cohort:
     target: Target
     mixture: Mixture
     step: Array  # (sets, 1): the size of local steps
+    reach: Array  # (sets, 2, dim): the farthest that walkers have spread, down (negated) and up
+    calm: Array  # (sets,): for how many stages in a row the walkers have found nothing new
     walkers: Array | None = None  # (sets, dim, n)
     stage: int = 0
     effort: int = 1  # by how much to lengthen a run, because earlier ones fell short
+    unbent: "Cohort | None" = None  # what to go back to if bending the coordinates leads nowhere
+    may_bend: bool = True
     sliced: bool = False
     spent: int = 0  # density evaluations for each set
+
+    @classmethod
+    def begin(cls, target: Target, mixture: Mixture) -> "Cohort":
+        n_sets = len(target.sets)
+        nowhere = np.full((n_sets, 2, mixture.dim), -np.inf)
+        return cls(target, mixture, np.full((n_sets, 1), 0.4), nowhere, np.zeros(n_sets, int))
 
     def take(self, rows: Array | slice) -> "Cohort":
         return replace(
@@ -60,6 +73,9 @@ class Cohort:
             target=self.target.take(rows),
             mixture=self.mixture.take(rows),
             step=self.step[rows],
+            reach=self.reach[rows],
+            calm=self.calm[rows],
+            unbent=self.unbent and self.unbent.take(rows),
             walkers=None if self.walkers is None else self.walkers[rows],
         )
 
@@ -74,10 +90,11 @@ class Cohort:
     def is_ready(self, pilot: "Pilot", draws: int) -> Array:
         """Which sets should now sample. In the end, those for which it costs what warm-up has."""
         if not self.walks:
-            return pilot.stickiness <= _GOALS[self.stage] * self.effort
-        affordable = pilot.stickiness <= 1.5 + self.spent / max(draws, 20_000)
+            smooth = self.mixture.dim == 1 or not self.target.density.rough
+            return (pilot.stickiness <= _GOALS[self.stage] * self.effort) & smooth
+        affordable = pilot.stickiness <= 1.5 + self.spent / max(2 * draws, 40_000)
         hopeless = (pilot.stickiness > _HOPELESS) & (self.stage >= _LAST_STAGE / 2)
-        return (affordable & ~pilot.spreading) | hopeless | (self.stage >= _LAST_STAGE)
+        return (affordable & (self.calm >= _CALM_STAGES)) | hopeless | (self.stage >= _LAST_STAGE)
 
     def next_cost(self, draws: int) -> int:
         """At least the density evaluations of the next stage."""
@@ -103,7 +120,6 @@ class Pilot:
     lesson_count: Array  # (sets, m)
     level: Array  # (sets, 1): about the log evidence
     stickiness: Array  # (sets,): about how long a chain stays put; 1 for a perfect proposal
-    spreading: Array  # (sets,): whether walkers are still finding more of the posterior
 
     def starts(self, rows: Array, n: int, rng: "np.random.Generator") -> Points:
         return self.points.take(rows).pick(resample(self.count[rows], n, rng))
@@ -118,7 +134,7 @@ def try_out(cohort: Cohort, draws: int, rng: "np.random.Generator") -> tuple[Coh
     if cohort.walks:
         return _walk(cohort, proposals, pilot, rng)
     if cohort.stage:  # the centre is fitted by now, so lean towards what is still short of draws
-        lean = np.sqrt(emphasis(np.exp(proposals.weight - pilot.level)))
+        lean = np.exp(np.clip(proposals.weight - pilot.level, 0, 4) / 2)
         pilot = replace(pilot, lesson_count=pilot.count * lean)
     return cohort, pilot
 
@@ -139,9 +155,7 @@ def _judge(points: Points) -> Pilot:
         ceiling = np.maximum(np.partition(log_weight, rank, axis=1)[:, rank, None], -1e308)
         weight[uneven] = np.exp(np.clip(log_weight - ceiling, -200, 0))
     count = weight * (weight.sum(axis=1) / np.einsum("sn,sn->s", weight, weight))[:, None]
-    return Pilot(
-        points, count, points.x, count, top + np.log(mean), stickiness, np.zeros(len(top), bool)
-    )
+    return Pilot(points, count, points.x, count, top + np.log(mean), stickiness)
 
 
 def _walk(
@@ -150,17 +164,14 @@ def _walk(
     """Offer the pilot's points to the walkers, between local steps, and learn where they went."""
     mixture, step, n = cohort.mixture, cohort.step, cohort.n_walkers
     height = proposals.weight + proposals.log_proposal
-    typical = np.nan_to_num(pick(height, resample(pilot.count, n, rng)))
-    mean, sd = typical.mean(axis=1, keepdims=True), typical.std(axis=1, keepdims=True)
-
-    def tilt(height: Array) -> Array:
-        return np.fmin(_TILT * np.abs(height - mean) / np.fmax(sd, 1), _MOST_TILT)
+    typical = resample(pilot.count, 4 * n, rng)
+    tilt = _tilt(pick(proposals.x, typical), np.nan_to_num(pick(height, typical)))
 
     def tilted(x: Array) -> Array:
         height = cohort.target(x)
-        return height + tilt(height)
+        return height + tilt(x, height)
 
-    trial = _judge(Points(proposals.x, proposals.weight + tilt(height)))
+    trial = _judge(Points(proposals.x, proposals.weight + tilt(proposals.x, height)))
 
     def lure(weight: Array) -> Array:
         return weight + 2 * np.clip(weight - trial.level - 0.5, 0, _MOST_LURE)
@@ -173,6 +184,7 @@ def _walk(
     for part in blocks(height.shape[1], 1, offers):
         offered = Points(proposals.x[..., part], trial.points.weight[:, part])
         walkers, _ = jump(walkers, offered, offers // n, rng)
+        walkers = probe_axes(tilted, mixture, walkers, rng)
         for _ in range(_STEPS_PER_SNAPSHOT):
             walkers, moved = step_locally(tilted, mixture, walkers, step, rng, lure)
             step = np.clip(step * np.exp(moved[:, None] / n - _LOCAL_ACCEPTANCE), 1e-3, 0.6)
@@ -180,29 +192,46 @@ def _walk(
 
     weight = np.concatenate([snapshot.weight for snapshot in snapshots], axis=-1)
     excess = np.exp(np.minimum(weight - trial.level, 20))
-    stickiness = np.maximum(pilot.stickiness, np.quantile(excess, 0.995, axis=1) / 8)
+    # Unless slices have shown where the posterior ends, heed even a very few stuck walkers.
+    stuck = np.quantile(excess, 0.9 if cohort.sliced else 0.995, axis=1)
+    stickiness = np.maximum(pilot.stickiness, stuck / 8)
     pilot = replace(
         pilot,
         lessons=np.concatenate([proposals.x, *(snapshot.x for snapshot in snapshots)], axis=-1),
-        lesson_count=np.concatenate([trial.count / 4, emphasis(excess)], axis=-1),
+        lesson_count=np.concatenate([trial.count / 4, emphasis(excess, mixture.dim)], axis=-1),
         stickiness=stickiness,
-        spreading=_spreading(cohort.walkers, walkers.x),
     )
     spent = cohort.spent + n * _WALK_STEPS
-    return replace(cohort, walkers=walkers.x, step=step, spent=spent), pilot
+    # Walkers that reach clearly farther than ever before have not yet found the ends.
+    reach = np.maximum(
+        cohort.reach, np.quantile([-walkers.x, walkers.x], 0.98, axis=-1).swapaxes(0, 1)
+    )
+    spreading = (reach - cohort.reach > _SPREADING * reach.sum(axis=1, keepdims=True)).any(
+        axis=(1, 2)
+    )
+    calm = np.where(spreading, 0, cohort.calm + 1)
+    return replace(cohort, walkers=walkers.x, step=step, reach=reach, calm=calm, spent=spent), pilot
 
 
-def _spreading(before: Array | None, after: Array) -> Array:
-    """Whether the walkers reach clearly farther than they did, so have not yet found the ends."""
-    if before is None:
-        return np.ones(len(after), bool)
-    (low, high), (lower, higher) = (np.quantile(x, [0.01, 0.99], axis=-1) for x in (before, after))
-    return ((higher - lower) / (high - low)).max(axis=1) > _SPREADING
+def _tilt(x: Array, height: Array) -> Callable[[Array, Array], Array]:
+    """A bonus in log density for being unusual, in place or in height, beside these draws."""
+    mean, sd = height.mean(axis=1, keepdims=True), np.fmax(height.std(axis=1, keepdims=True), 1)
+    share = _OUTSKIRTS / x.shape[1]
+    low, high = np.quantile(x, [share, 1 - share], axis=-1, keepdims=True)
+
+    def tilt(x: Array, height: Array) -> Array:
+        outside = ((x < low) | (x > high)).any(axis=1)
+        return np.fmin(_TILT * np.abs(height - mean) / sd + _OUTSKIRTS_TILT * outside, _MOST_TILT)
+
+    return tilt
 
 
-def emphasis(excess: Array) -> Array:
-    """Counts for draws of the posterior that favour those whose weight is in excess of the mean."""
-    count = np.clip(excess, 1, 100)
+def emphasis(excess: Array, dim: int) -> Array:
+    """Counts for draws of the posterior that favour those whose weight is in excess of the mean.
+
+    Uneven counts waste draws, which a fit in more dimensions can less afford.
+    """
+    count = np.clip(excess, 1, max(8, 800 / max(dim, 2) ** 3))
     return count / count.mean(axis=1, keepdims=True)
 
 
@@ -218,10 +247,13 @@ def improve(cohort: Cohort, x: Array, count: Array, rng: "np.random.Generator") 
         x, count = pick(x, resample(count, n, rng)), worth * np.ones(n)
 
     following = []
-    if mixture.size == 1 and dim > 1 and cohort.walkers is None:
+    if mixture.size == 1 and dim > 1 and cohort.may_bend and not cohort.walks:
         gained, bend, straight = straighten(mixture, x, count)
         if gained.any():
-            bent = replace(cohort, target=cohort.target.warped(bend), mixture=straight)
+            unbent = cohort.unbent or replace(cohort, may_bend=False)
+            bent = replace(
+                cohort, target=cohort.target.warped(bend), mixture=straight, unbent=unbent
+            )
             following.append(bent.take(gained))
             cohort, x, count = cohort.take(~gained), x[~gained], count[~gained]
     if len(x):

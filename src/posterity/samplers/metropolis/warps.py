@@ -55,7 +55,9 @@ class Stretch(AxisWarp):
     """z = sinh(amount * x) / amount, which turns a power-law tail in z into an exponential tail in x."""
 
     def _forward(self, x: Array, amount: Array) -> tuple[Array, Array]:
-        return np.where(amount, np.sinh(amount * x) / (amount + (amount == 0)), x), np.cosh(amount * x)
+        return np.where(amount, np.sinh(amount * x) / (amount + (amount == 0)), x), np.cosh(
+            amount * x
+        )
 
     def _backward(self, z: Array, amount: Array) -> Array:
         return np.where(amount, np.arcsinh(amount * z) / (amount + (amount == 0)), z)
