@@ -21,6 +21,7 @@ GROUP, X = RNG.integers(5, size=30), RNG.normal(size=(30, 2))
 GROUP[GROUP == 3] = 0  # one group has no data
 Y = RNG.normal(size=5)[GROUP] + X @ [1, -1] + RNG.normal(size=30)
 COUNTS, ONE_HOT = np.array([0, 3, 3, 7, 1, 3]), np.eye(5)[GROUP]
+WIDE = RNG.normal(size=(30, 18))
 SPREAD = po.LogNormal(0, 0.5)
 
 
@@ -116,6 +117,12 @@ MARGINALS = {
         Y,
         {"a": po.Normal(1, 2), "b": po.Normal(0, 1, size=2)},
         lambda h: normal(1, 4 + X @ X.T + h**2 * np.eye(30)),
+    ),
+    "many coefficients": (
+        lambda b, h: po.Normal(WIDE @ b, h),
+        Y,
+        {"b": po.Normal(0, 1, size=18)},
+        lambda h: normal(0, WIDE @ WIDE.T + h**2 * np.eye(30)),
     ),
     "a sampled intercept": (
         lambda b, h: po.Normal(h + X @ b, 2),

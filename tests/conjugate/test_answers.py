@@ -180,6 +180,12 @@ class TestDataWeight:
         expected = weight * mle + (1 - weight) * getattr(prior, of)()
         assert getattr(post.marginal("t"), of)() == pytest.approx(expected)
 
+    def test_a_flat_prior_has_no_weight(self):
+        post = po.Model(lambda t: po.Poisson(t), t=po.Flat(low=0)).fit(3)
+        assert post.data_weight("t", of="mode") == 1
+        with pytest.raises(po.InputError, match="not a weighted average"):
+            post.data_weight("t")  # the mean is 4
+
     @pytest.mark.parametrize("prior", [po.Beta(0.5, 3), po.Truncated(po.Beta(2, 2), low=0.1)])
     def test_it_is_refused_where_there_is_no_such_form(self, prior):
         with pytest.raises(po.InputError, match="not a weighted average"):

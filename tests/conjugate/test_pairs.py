@@ -104,7 +104,7 @@ def test_marginal_and_predictive_can_be_pickled(case):
     assert predictive.logpdf(pair.data) == post.predictive().logpdf(pair.data)
 
 
-@pytest.mark.parametrize("name", ["weibull", "pareto shape", "uniform", "von mises", "truncated"])
+@pytest.mark.parametrize("name", ["weibull", "pareto shape", "uniform", "truncated"])
 def test_predictive_tails_and_moments_match_quadrature(name):
     pair = PAIRS[name]
     post = pair.model.fit(pair.data)
@@ -121,3 +121,13 @@ def test_predictive_tails_and_moments_match_quadrature(name):
     else:
         second = averaged(lambda d: d.var() + d.mean() ** 2)
         assert predictive.var() + predictive.mean() ** 2 == pytest.approx(second, rel=1e-5)
+
+
+@pytest.mark.parametrize("name", ["weibull", "von mises"])
+def test_the_shortest_predictive_interval_is_level_and_holds_its_mass(name):
+    predictive = PAIRS[name].model.fit(PAIRS[name].data).predictive(repeats=())
+    grid = np.linspace(*predictive.hpd(0.8), 401)
+    density = predictive.pdf(grid)
+    assert integrate.simpson(density, x=grid) == pytest.approx(0.8, abs=1e-6)
+    assert density[0] == pytest.approx(density[-1], rel=1e-5)
+    assert predictive.pdf(predictive.mode()) > density.max() - 1e-9

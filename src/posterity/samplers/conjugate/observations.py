@@ -37,7 +37,7 @@ class Observation:
         """Those of censored data."""
         return {name: _unframed(x) for name, x in self.distribution._arguments.items()}
 
-    @cached_property
+    @property
     def shape(self) -> Shape:
         """The shape of the data, without the axes of one value."""
         return self.data.shape[: -2 - len(self.distribution._event_shape)]
@@ -57,8 +57,9 @@ class Observation:
                     f"{type(family).__name__}'s {slot} is not a multiple, a power or a linear "
                     f"function of {listed(symbol.frame.names)}."
                 )
-        if sum(isinstance(leaf, Symbol) for leaf in self.distribution._leaves()) > len(found):
-            name = type(self.distribution).__name__
+        whole = self.distribution
+        if whole._components and sum(isinstance(x, Symbol) for x in whole._leaves()) > len(found):
+            name = type(whole).__name__
             raise NotConjugateError(f"{listed(self.names)} cannot be conjugate inside {name}.")
         return found
 

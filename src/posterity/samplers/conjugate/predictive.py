@@ -23,6 +23,7 @@ from posterity.distributions import Distribution
 from posterity.distributions.combinators.over_draws import _Arrays
 from posterity.distributions.domains import COUNT
 from posterity.distributions.multivariate.joint import Joint, marginal_of
+from posterity.distributions.scalar.bounded import Circle
 from posterity.distributions.support import Support
 from posterity.problem import Design, Problem
 from posterity.samplers.conjugate.conditional import Conditional
@@ -118,6 +119,8 @@ class Predictive(Joint):
         hidden = (sets, prod(leading) * count)
         likelihood = given(future.new.distribution, future.conditional.sample(rng, hidden))
         drawn = likelihood._sample(rng, (*future.new.shape[1:], *hidden))
+        if isinstance(likelihood._support, Circle):  # into the turn that the tails refer to
+            drawn = self._marginal._wrap(drawn)  # type: ignore[attr-defined]
         return rearrange(
             expand(drawn, (*future.shape, *hidden)),
             lambda x: np.moveaxis(x.reshape(*x.shape[:-1], -1, count), -2, 0).reshape(

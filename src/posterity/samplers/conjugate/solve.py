@@ -18,6 +18,7 @@ from posterity.samplers.conjugate.confirm import confirm
 from posterity.samplers.conjugate.draws import ExactDraws
 from posterity.samplers.conjugate.enumeration import Enumeration, is_finite
 from posterity.samplers.conjugate.explain import nearest_pairs
+from posterity.samplers.conjugate.forms import ONE
 from posterity.samplers.conjugate.observations import Tracer, fixed_values
 from posterity.samplers.conjugate.predictive import predict
 from posterity.samplers.conjugate.updates import kernels_of
@@ -136,17 +137,12 @@ def _solve(problem: Problem, options: Options, stream: Stream) -> Solution:
 
 def _require_possible(problem: Problem, conditional: Conditional) -> None:
     """Zero exposures, and priors with limits, can rule out data that the family allows."""
-    symbols = (x for seen in conditional.observations for x in seen.symbols.values())
-    forms = [form for symbol in symbols for form in symbol.forms or ()]
-    partial = any(
-        f.mask is not None or not all(t.coefficient.all() for t in f.terms) for f in forms
-    )
-    limited = any(p._components or type(p) is Uniform for p in conditional.priors.values())
-    if (
-        problem.proper
-        and (limited or partial)
-        and not (ok := conditional.log_evidence > -np.inf).all()
-    ):
+    doubtful = any(p._components or type(p) is Uniform for p in conditional.priors.values())
+    for seen in conditional.observations:
+        for form in (form for symbol in seen.symbols.values() for form in symbol.forms or ()):
+            factors = [term.coefficient for term in form.terms if term.coefficient is not ONE]
+            doubtful = doubtful or form.mask is not None or not all(map(np.all, factors))
+    if doubtful and problem.proper and not (ok := conditional.log_evidence > -np.inf).all():
         place = f" in {problem.sets.name(int(ok.argmin()))}" if problem.sets else ""
         raise InputError(
             f"The data{place} are impossible at every value that the prior allows. Look for a "
