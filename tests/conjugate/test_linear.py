@@ -173,6 +173,12 @@ def test_collinear_columns_with_flat_priors_are_refused():
     assert list(both.converged) == [False, True]
 
 
+def test_a_perfect_fit_with_flat_priors_is_refused():
+    model = po.Model(lambda b, sd: po.Normal(X @ b, sd), b=po.Flat(size=3), sd=po.Flat(low=0))
+    with pytest.raises(po.ConvergenceError, match="posterior of b and sd is improper"):
+        model.fit(X @ [0.1, 0.7, 1.3])
+
+
 def test_radiata_pine(data_dir):
     pine = pd.read_csv(data_dir / "radiata_pine.csv")
     model = po.Model(

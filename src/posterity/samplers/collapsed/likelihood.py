@@ -23,7 +23,7 @@ from posterity.samplers.conjugate.observations import (
     parents_of,
 )
 
-_EASY_DIMENSION = 50
+_EASY_DIMENSION, _FEW_ROWS = 50, 500
 
 
 class MarginalLikelihood:
@@ -70,11 +70,13 @@ class MarginalLikelihood:
 
     @property
     def is_wasteful(self) -> bool:
-        """Whether every proposal factors all the rows of a regression that is easy to sample."""
-        problem = self.problem
+        """Whether every proposal reworks all the rows, in a model easy to sample whole."""
+        problem, blocks = self.problem, self.probed.blocks
+        separate = [block for block in blocks if isinstance(block, Elementwise)]
         return (
             self._stated is None
-            and not all(isinstance(block, Elementwise) for block in self.probed.blocks)
+            and (len(separate) < len(blocks) or problem.n_observations > _FEW_ROWS)
+            and not any(block.shape for block in separate)
             and not any(parents_of(problem, name) for name in problem.priors)
             and sum(prod(p.free_shape) for p in problem.parameters.values()) <= _EASY_DIMENSION
         )

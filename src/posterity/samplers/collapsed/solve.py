@@ -115,8 +115,6 @@ def solve(problem: Problem, options: Options, stream: Stream, *, insist: bool = 
         NotConjugateError: No parameter is conjugate given the others.
     """
     likelihood = collapse(problem)
-    if not insist and likelihood.is_wasteful:
-        raise NotConjugateError("Integrating out the coefficients would cost more than it saves.")
     priors = {n: p for n, p in problem.probed_priors.items() if n not in likelihood.names}
     left: dict[str, Any] = {"names": list(priors), "cost": likelihood.cost}
     left["log_likelihood"] = likelihood.log_likelihood
@@ -125,4 +123,6 @@ def solve(problem: Problem, options: Options, stream: Stream, *, insist: bool = 
             return CollapsedSolution(
                 likelihood, Enumeration(problem, options, stream, **left), stream
             )
+    if not insist and likelihood.is_wasteful:
+        raise NotConjugateError("Integrating out these parameters would cost more than it saves.")
     return CollapsedSolution(likelihood, metropolis.solve(problem, options, stream, **left), stream)

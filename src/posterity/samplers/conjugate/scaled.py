@@ -30,6 +30,8 @@ from posterity.samplers.conjugate.observations import Observation, Values, given
 from posterity.samplers.conjugate.rules import LOCATIONS, rules_for
 from posterity.samplers.conjugate.updates import FamilyUpdate, Predictor
 
+_ROUNDING = 1e-14
+
 
 class Separate(Elementwise):
     """Normal elements that stay independent, with what `Scaled` asks of a `Linear`."""
@@ -56,6 +58,7 @@ class Scaled(Block):
         """`name` is the spread. The other priors are of centres, which may be `separate`."""
         self.names, self._name, self._prior = tuple(priors), name, priors[name]
         self._priors = {key: prior for key, prior in priors.items() if key != name}
+        self._seen = observations
         if names_in(self._prior):
             raise NotConjugateError(f"The prior of {name} depends on other parameters.")
         unit_priors = {
@@ -98,7 +101,14 @@ class Scaled(Block):
 
     @property
     def improper(self) -> Array:
-        return self._centres.improper | self._spread.improper
+        improper = self._centres.improper | self._spread.improper
+        if self._prior.proper:
+            return improper
+        # A perfect fit leaves residuals of rounding alone, which must count as none.
+        zeros = {key: 0 * value for key, value in self._centres.point.items()}
+        sizes = Elementwise.of(self._name, self._prior, [x.given(zeros) for x in self._seen])
+        exact = self._spread.update.statistics[1] <= _ROUNDING**2 * sizes.update.statistics[1]
+        return improper | exact.any(axis=tuple(range(exact.ndim - 2)))
 
     def sample(self, rng: "np.random.Generator", hidden: Shape) -> Values:
         values = dict(self._spread.sample(rng, hidden))
