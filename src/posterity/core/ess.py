@@ -99,7 +99,7 @@ def cautious_diagnostics(x: Array, chains: int) -> tuple[Array, Array, Array]:
 
         length, time = 32, batches.var(axis=-1) / 32
         while (count := batches.shape[-1] // 4) >= 24:
-            batches = sum(batches[..., start : 4 * count : 4] for start in range(4))
+            batches = batches[..., : 4 * count].reshape(*batches.shape[:-1], count, 4) @ np.ones(4)
             length *= 4
             time = np.maximum(time, batches.var(axis=-1) / length / (1 + np.sqrt(2 / count)))
         size = x.shape[-1] * variance / time / (1.12 + 20 / np.sqrt(n))

@@ -4,9 +4,10 @@ Read the modules in the order in which a fit meets them:
 
 - `solve` and `adapter` turn a Problem into a `density` on unconstrained coordinates.
 - `modes` and `climb` find the modes; `tails` probes far beyond them.
-- `warmup` and `fitting` improve the proposal, a `mixture`, in stages, helped by `warps`.
-- `reshape` straightens a funnel or a banana that defeats them, by way of `slices`.
-- `run` makes the chains from the `moves`, which share one `accept` step.
+- `warmup` takes a `cohort` of data sets through stages: a `pilot` and `walkers` test the proposal,
+  a `mixture`, and `fitting` improves it, helped by `warps` of single coordinates.
+- `reshape` straightens a funnel or a banana that defeats the quick stages, by way of `slices`.
+- `run` follows one of the `plans`, making chains from `moves` that share one `accept` step.
 - `driver` takes each data set on until it meets the `contract`, or `explain` says why it cannot.
 - `textbook` is the plain algorithm, for a proposal of the user's own.
 """

@@ -48,7 +48,7 @@ def _stencil(dim: int) -> tuple[Array, tuple[Array, ...]]:
     return np.concatenate([half, -half], axis=1), pairs
 
 
-def climb(target: Terrain, x: Array, height: Array, basis: Array, steps: int = 100) -> Peaks:
+def climb(target: Terrain, x: Array, height: Array, basis: Array, steps: int) -> Peaks:
     """Climb from one point `(rows, dim, 1)` in each row of `target`."""
     n, dim = x.shape[:2]
     best = Peaks(x.copy(), basis.copy(), height.copy(), np.full(n, -1e308), np.zeros(n, bool))

@@ -33,8 +33,7 @@ class Refusal:
     """Why one data set's draws cannot be trusted."""
 
     cause: Cause
-    coordinate: int = 0  # the one to blame
-    worst: int = 0  # the monitored quantity that mixed worst
+    culprit: int = 0  # the coordinate to blame; for POOR_MIXING, the monitored quantity
     point: Array | None = None  # where the density was not a number
 
 

@@ -25,9 +25,12 @@ class Density(Protocol):
     dim: int
     n_sets: int
     cost: int  # array elements touched per point, to size blocks
-    vectorized: bool  # False: user code is called value by value, so use one thread
     rough: bool  # has steps, as from an integer parameter, so may have small modes anywhere
     proper: bool  # every prior is proper, so the evidence is defined
+
+    @property
+    def vectorized(self) -> bool:
+        """False if user code is called value by value, and so from one thread only."""
 
     def evaluate(self, z: Array, sets: Array) -> Array:
         """The log density, `(len(sets), n)`, at `z` shaped `(dim, len(sets), n)`.

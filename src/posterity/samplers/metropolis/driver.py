@@ -15,39 +15,26 @@ from posterity.core.limits import blocks
 from posterity.core.linked import Array
 from posterity.core.threads import single_threaded
 from posterity.samplers.metropolis import tails
+from posterity.samplers.metropolis.cohort import LAST_QUICK_STAGE, Cohort
 from posterity.samplers.metropolis.contract import BULK_SHARE, Cause, Refusal, shortfall
 from posterity.samplers.metropolis.density import Density, Target, pick, spread
 from posterity.samplers.metropolis.modes import survey
-from posterity.samplers.metropolis.moves import Points, block_size
-from posterity.samplers.metropolis.reshape import reshape
-from posterity.samplers.metropolis.run import Plan, Run, run_chains
-from posterity.samplers.metropolis.warmup import (
-    LAST_QUICK_STAGE,
-    Cohort,
-    Pilot,
-    emphasis,
-    improve,
-    try_out,
+from posterity.samplers.metropolis.moves import block_size
+from posterity.samplers.metropolis.pilot import Pilot, emphasis
+from posterity.samplers.metropolis.plans import (
+    MAX_EFFORT,
+    Request,
+    count_chains,
+    jumps_needed,
+    make_plan,
 )
+from posterity.samplers.metropolis.reshape import reshape
+from posterity.samplers.metropolis.run import Run, run_chains
+from posterity.samplers.metropolis.warmup import improve, try_out
 
-_THINNINGS = np.array(
-    [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48]
-)  # few, so that data sets can share a plan
-_MAX_EFFORT = 64
-_BURN_IN = 16
+_STATISTICS = ("acceptance_rate", "thin", "evaluations", "arithmetic_failures")
 _WORKING_BYTES = 30 * 2**20
-
-
-@dataclass(frozen=True)
-class Request:
-    """What to sample. None leaves the choice to the sampler."""
-
-    draws: int
-    budget: int
-    chains: int | None = None
-    warmup: int | None = None
-    thin: int | None = None
-    start: Array | None = None  # (sets, dim, n)
+_TRUSTED_UNFINISHED = 3.0  # the stickiness up to which a warm-up cut short may still be trusted
 
 
 @dataclass
@@ -56,30 +43,13 @@ class Outcome:
 
     z: Array  # (dim, sets, draws), with the chains end to end
     chains: int
+    evidence: Array  # (2, sets): its log, and the error of that
+    statistics: dict[str, Array]  # each (sets,)
     refusals: dict[int, Refusal] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        (
-            self.log_evidence,
-            self.log_evidence_error,
-            self.acceptance_rate,
-            self.thin,
-            self.evaluations,
-            self.arithmetic_failures,
-        ) = np.full((6, self.z.shape[1]), np.nan)
-
-
-def many_chains(draws: int) -> int:
-    """The most chains that share the draws evenly, and are long enough not to inflate R-hat."""
-    most = draws // (600 if draws >= 10_000 else 250)
-    return max(n for n in range(4, 33, 4) if n == 4 or (n <= most and draws % n == 0))
 
 
 def sample(
-    density: Density,
-    request: Request,
-    rng: "np.random.Generator",
-    tick: Callable[[float], None] = lambda draws: None,
+    density: Density, request: Request, rng: "np.random.Generator", tick: Callable[[float], None]
 ) -> Outcome:
     """Sample every data set of `density`, telling `tick` of the draws made."""
     # Freeing one large, untouched array teaches the C allocator to keep memory for reuse. Otherwise
@@ -92,11 +62,11 @@ def sample(
 class _Driver:
     def __init__(self, density: Density, request: Request, tick: Callable[[float], None]) -> None:
         self.density, self.request, self.tick = density, request, tick
-        # Local steps are taken by all chains at once, so they are cheaper with many.
-        self.local_chains = request.chains or many_chains(request.draws)
-        z = np.empty((density.dim, density.n_sets, request.draws))
         self.outcome = Outcome(
-            z, request.chains or (4 if density.n_sets == 1 else self.local_chains)
+            z=np.empty((density.dim, density.n_sets, request.draws)),
+            chains=count_chains(request, density.n_sets, local=False),
+            evidence=np.full((2, density.n_sets), np.nan),
+            statistics={name: np.zeros(density.n_sets) for name in _STATISTICS},
         )
 
     def solve(self, rng: "np.random.Generator") -> Outcome:
@@ -104,7 +74,7 @@ class _Driver:
         work = everything.work(2 * self.request.draws + 100 * self.density.dim**2)
         groups = blocks(self.density.n_sets, max(work, 2**19), 2**27)
         jobs = list(zip(groups, rng.spawn(len(groups)), strict=True))
-        # Threads share the quick stages. The slow ones stay here, where Ctrl-C reaches them.
+        # Threads share the first stages. The slow ones stay here, where Ctrl-C reaches them.
         left = spread(lambda job: self._begin(everything.take(job[0]), job[1]), jobs, work)
         self._advance([cohort for cohorts in left for cohort in cohorts], rng, to_the_end=True)
         return self.outcome
@@ -113,21 +83,21 @@ class _Driver:
         start = self.request.start
         found = survey(target, None if start is None else start[target.sets], rng)
         self._refuse(target.sets[found.crowded], Cause.TOO_MANY_MODES)
-        self._refuse(target.sets[found.count == 0], Cause.NO_DENSITY)
-        if (lost := target.sets[found.count == 0]).size:
-            self.outcome.z[:, lost] = self.density.draw_prior(rng, lost, self.request.draws)
+        if (empty := target.sets[found.count == 0]).size:
+            self._refuse(empty, Cause.NO_DENSITY)
+            self.outcome.z[:, empty] = self.density.draw_prior(rng, empty, self.request.draws)
 
         cohorts = []
         for size in set(found.count.tolist()) - {0}:
             rows = np.flatnonzero(found.count == size)
-            cohort = Cohort.begin(target.take(rows), found.mixture(rows, size))
-            heavy = tails.heavy_coordinates(cohort.target, cohort.mixture)
-            light = ~heavy.any(axis=(1, 2))
-            cohorts.append(cohort.take(light))
-            if not light.all():
-                cohort = cohort.take(~light)
-                bent, mixture = tails.stretched(cohort.target, cohort.mixture, heavy[~light])
-                cohorts.append(replace(cohort, target=bent, mixture=mixture))
+            sets, mixture = target.take(rows), found.mixture(rows, size)
+            stretch = tails.stretch_needed(sets, mixture)
+            heavy = np.asarray(stretch.amount.any(axis=(1, 2)))
+            cohorts.append(Cohort.begin(sets, mixture).take(~heavy))
+            if heavy.any():
+                cohorts.append(
+                    Cohort.begin(sets.warped(stretch), mixture.warped(stretch)).take(heavy)
+                )
         return self._advance(cohorts, rng, to_the_end=False)
 
     def _advance(
@@ -138,8 +108,9 @@ class _Driver:
         while queue:
             cohort = queue.pop()
             size = cohort.pilot_size(self.request.draws) * cohort.mixture.dim * cohort.mixture.size
-            parts = blocks(len(cohort.step), size, 2**21 if cohort.walks else 2**18)
-            if cohort.walks and not to_the_end:
+            slow = cohort.stage >= LAST_QUICK_STAGE
+            parts = blocks(len(cohort.step), size, 2**21 if slow else 2**18)
+            if slow and not to_the_end:
                 left.append(cohort)
             elif len(parts) == 1:
                 queue += self._stage(cohort, rng)
@@ -149,31 +120,27 @@ class _Driver:
 
     def _stage(self, cohort: Cohort, rng: "np.random.Generator") -> list[Cohort]:
         """Try the proposal and sample with it where it is ready. Returns whatever must go on."""
-        cohort, pilot = try_out(cohort, self.request.draws, rng)
+        draws = self.request.draws
+        cohort, pilot = try_out(cohort, draws, rng)
         refused = self._inspect(cohort, pilot)
-        ready = refused | cohort.is_ready(pilot, self.request.draws)
-        ready |= 2 * (cohort.spent + cohort.next_cost(self.request.draws)) > self.request.budget
+        ready = refused | cohort.is_ready(pilot.stickiness, draws)
+        jumps = np.where(refused, 0, jumps_needed(pilot.stickiness))
+        if not cohort.can_go_on(draws, self.request.budget):
+            self._sample(cohort, pilot, np.arange(len(ready)), jumps, rng)
+            unfinished = ~ready & (pilot.stickiness > _TRUSTED_UNFINISHED)
+            self._refuse(cohort.target.sets[unfinished], Cause.OVER_BUDGET)
+            return []
 
-        following: list[Cohort] = []
+        following = self._sample(cohort, pilot, np.flatnonzero(ready), jumps, rng)
         rest = np.flatnonzero(~ready)
         if rest.size and cohort.stage == LAST_QUICK_STAGE:
-            following, rest, endless = reshape(cohort, pilot, rest, self.request.draws, rng)
+            fresh, rest, endless = reshape(cohort, pilot, rest, draws, rng)
             cause = Cause.UNRESOLVED if self.density.proper else Cause.IMPROPER
             self._refuse(np.array([*endless]), cause, np.array([*endless.values()]))
+            following += fresh
         if rest.size:
-            following += improve(
-                cohort.take(rest), pilot.lessons[rest], pilot.lesson_count[rest], rng
-            )
-        rung = np.searchsorted(_THINNINGS[:-1], 0.75 * pilot.stickiness - 0.3)
-        jumps = np.where(refused, 0, _THINNINGS[rung])
-        for wanted in set(jumps[ready].tolist()):
-            plan, last = self._plan(cohort, wanted)
-            rows = np.flatnonzero(ready & (jumps == wanted))
-            block = 2**22 // cohort.mixture.dim if plan.local else block_size(cohort.mixture)
-            for part in blocks(rows.size, plan.draws if plan.local else plan.evaluations, block):
-                chosen = rows[part]
-                start, level = pilot.starts(chosen, plan.chains, rng), pilot.level[chosen]
-                following += self._run(cohort.take(chosen), start, level, plan, last, rng)
+            lessons = pilot.lessons[rest], pilot.lesson_count[rest]
+            following += improve(cohort.take(rest), *lessons, rng)
         return following
 
     def _inspect(self, cohort: Cohort, pilot: Pilot) -> Array:
@@ -187,81 +154,74 @@ class _Driver:
         self._refuse(sets[lead >= 0], Cause.UNRESOLVED, lead[lead >= 0])
         return np.array([index in self.outcome.refusals for index in sets.tolist()])
 
-    def _plan(self, cohort: Cohort, jumps: int) -> tuple[Plan, bool]:
-        """A plan within the budget, and whether it is the last. No jumps asks for a token run."""
-        request = self.request
-        walks = cohort.walks and jumps > 0 and (jumps > 12 or cohort.effort > 2)
-        chains = self.local_chains if walks else self.outcome.chains
-        plan = Plan(request.draws, chains, max(jumps, 1), int(walks), _BURN_IN)
-        affordable = (request.budget - cohort.spent) // plan.evaluations
-        last = jumps == 0 or cohort.effort >= _MAX_EFFORT or affordable < 3 * cohort.effort
-        last |= 2 * (cohort.spent + cohort.next_cost(request.draws)) > request.budget
-        if request.thin:
-            local = request.thin // 2 * walks
-            plan = replace(plan, jumps=request.thin - local, local=local)
-            last |= cohort.effort > 8
-        elif affordable < 1:
-            plan = replace(plan, jumps=1, local=0)
-        elif jumps:
-            effort = min(cohort.effort, affordable)
-            plan = replace(plan, jumps=plan.jumps * effort, local=plan.local * effort)
-        if request.warmup is not None:
-            plan = replace(plan, burn_in=-(-request.warmup // plan.thin))
-        return plan, last
-
-    def _run(
-        self,
-        cohort: Cohort,
-        start: Points,
-        level: Array,
-        plan: Plan,
-        last: bool,
-        rng: "np.random.Generator",
+    def _sample(
+        self, cohort: Cohort, pilot: Pilot, rows: Array, jumps: Array, rng: "np.random.Generator"
     ) -> list[Cohort]:
-        """Sample, record and judge. Returns the sets that fell short and can try again."""
-        target = cohort.target
-        run = run_chains(target, cohort.mixture, start, level, cohort.step, plan, rng, self.tick)
-        cohort = replace(cohort, spent=cohort.spent + plan.evaluations)
-        z = target.unwarp(run.draws.x)[0]
-        self._record(cohort, run, z)
+        """Sample the sets `rows`, in blocks that share a plan. Returns those that must go on."""
+        following = []
+        for wanted in set(jumps[rows].tolist()):
+            plan, alike = make_plan(self.request, cohort, wanted), rows[jumps[rows] == wanted]
+            if plan.local:
+                parts = blocks(alike.size, plan.draws * self.density.dim, 2**22)
+            else:
+                parts = blocks(alike.size, plan.evaluations, block_size(cohort.mixture))
+            for part in parts:
+                chosen = replace(cohort.take(alike[part]), spent=cohort.spent + plan.evaluations)
+                start, level = pilot.sample(alike[part], plan.chains, rng), pilot.level[alike[part]]
+                run = run_chains(chosen, start, level, plan, rng, self.tick)
+                following += self._retry(chosen, run, self._judge(chosen, run), rng)
+        return following
 
-        broken = tails.broken_edges(target, run.draws.x, run.tally.failure, run.n_failed > 0)
-        for row, point in broken.items():
-            refusal = Refusal(Cause.NOT_A_NUMBER, point=point)
-            self.outcome.refusals.setdefault(int(target.sets[row]), refusal)
+    def _judge(self, cohort: Cohort, run: Run) -> Array:
+        """Record a run, and give the factor by which each set that can try again fell short."""
+        target, plan, outcome = cohort.target, run.plan, self.outcome
+        sets, z = target.sets, target.unwarp(run.draws.x)[0]
+        outcome.z[:, sets], outcome.chains, outcome.evidence[:, sets] = (
+            z,
+            plan.chains,
+            run.evidence(),
+        )
+        values = run.accepted / plan.evaluations, plan.thin, cohort.spent, run.n_failed
+        for name, value in zip(_STATISTICS, values, strict=True):
+            outcome.statistics[name][sets] = value
 
-        misses = shortfall(self.density.monitor(z, target.sets), plan.chains)
+        misses = shortfall(self.density.monitor(z, sets), plan.chains)
         # Diagnostics overlook a large weight met late in a run, and chains that never move.
         miss = np.maximum(misses.max(axis=0), BULK_SHARE * plan.draws / run.accepted)
         miss = np.maximum(miss, run.dominance / max(0.003, 30 / plan.draws))
-        miss[list(broken)] = 0
-        short = np.flatnonzero(~(miss <= 1))
-        if cohort.spent > self.request.budget:
-            self._refuse(target.sets, Cause.OVER_BUDGET)
-        if last or not short.size:
-            for row in short:
-                refusal = Refusal(Cause.POOR_MIXING, worst=int(misses[:, row].argmax()))
-                self.outcome.refusals.setdefault(int(target.sets[row]), refusal)
-            return []
+        miss = np.nan_to_num(miss, nan=np.inf)
 
-        self.tick(-short.size * plan.draws)
-        found, cohort = run.draws.take(short), cohort.take(short)
-        factor = int(np.clip(np.ceil(1.3 * np.median(miss[short])), 2, 4 if plan.local else 2))
-        walkers = pick(found.x, rng.integers(plan.draws, size=(short.size, cohort.n_walkers)))
-        cohort = replace(cohort, effort=min(cohort.effort * factor, _MAX_EFFORT), walkers=walkers)
-        count = emphasis(np.exp(found.weight - run.level[short]), self.density.dim) * BULK_SHARE
+        broken = tails.broken_edges(target, run.draws.x, run.tally.failure, run.n_failed > 0)
+        for row, point in broken.items():
+            outcome.refusals.setdefault(int(sets[row]), Refusal(Cause.NOT_A_NUMBER, point=point))
+            miss[row] = 0
+        if plan.final:
+            self._refuse(sets[miss > 1], Cause.POOR_MIXING, misses.argmax(axis=0)[miss > 1])
+        if cohort.spent > self.request.budget:
+            self._refuse(sets, Cause.OVER_BUDGET)
+        return 0 * miss if plan.final else miss
+
+    def _retry(
+        self, cohort: Cohort, run: Run, miss: Array, rng: "np.random.Generator"
+    ) -> list[Cohort]:
+        """The sets that fell short, refitted to their draws and due for a longer run."""
+        if not (short := np.flatnonzero(miss > 1)).size:
+            return []
+        self.tick(-short.size * run.plan.draws)
+        found = run.draws.take(short)
+        factor = int(np.clip(np.ceil(1.3 * np.median(miss[short])), 2, 4 if run.plan.local else 2))
+        cohort = replace(
+            cohort.take(short),
+            effort=min(cohort.effort * factor, MAX_EFFORT),
+            walkers=pick(
+                found.x, rng.integers(run.plan.draws, size=(short.size, cohort.n_walkers))
+            ),
+        )
+        count = BULK_SHARE * emphasis(found.weight - run.level[short], self.density.dim)
         return improve(cohort, found.x, count, rng)
 
-    def _record(self, cohort: Cohort, run: Run, z: Array) -> None:
-        outcome, sets = self.outcome, cohort.target.sets
-        outcome.z[:, sets], outcome.chains = z, run.plan.chains
-        outcome.log_evidence[sets], outcome.log_evidence_error[sets] = run.evidence()
-        outcome.acceptance_rate[sets] = run.accepted / run.plan.evaluations
-        outcome.thin[sets], outcome.evaluations[sets] = run.plan.thin, cohort.spent
-        outcome.arithmetic_failures[sets] = run.n_failed
-
-    def _refuse(self, sets: Array, cause: Cause, coordinates: Array | None = None) -> None:
+    def _refuse(self, sets: Array, cause: Cause, culprits: Array | None = None) -> None:
         """Record a refusal, unless a set already has one."""
         for position, index in enumerate(sets.tolist()):
-            coordinate = 0 if coordinates is None else int(coordinates[position])
-            self.outcome.refusals.setdefault(index, Refusal(cause, coordinate))
+            culprit = 0 if culprits is None else int(culprits[position])
+            self.outcome.refusals.setdefault(index, Refusal(cause, culprit))

@@ -24,13 +24,14 @@ def explain(
     density: ProblemDensity, index: int, refusal: Refusal, z: Array, chains: int, limit: str
 ) -> str:
     """The message for one data set, whose draws are `z`. `limit` names what held the run back."""
-    sets, name = np.array([index]), density.label(refusal.coordinate, free=True) if z.size else ""
+    sets = np.array([index])
+    name = density.label(refusal.culprit, free=refusal.cause is not Cause.POOR_MIXING)
     match refusal.cause:
         case Cause.NO_DENSITY:
             return NO_DENSITY
         case Cause.OVER_BUDGET:
             names = ", ".join(density.parameters)
-            return f"The budget is too small for {z.shape[1]:,} draws of {names}. {limit}"
+            return f"Sampling {names} was cut short. {_likely_cause(density, z)} {limit}"
         case Cause.IMPROPER:
             return (
                 f"The posterior is improper: it does not fall away as {name} moves ever farther "
@@ -60,8 +61,7 @@ def explain(
                 f"{point}. Return -np.inf where values are impossible, or use priors that exclude "
                 f"them.{'' if density.proper else ' The posterior may also be improper.'}"
             )
-    draws = density.monitor(z[:, None], sets)[refusal.worst, 0]
-    name = density.label(refusal.worst, free=False)
+    draws = density.monitor(z[:, None], sets)[refusal.culprit, 0]
     return f"{describe_mixing(name, draws, chains)} {_likely_cause(density, z)} {limit}"
 
 

@@ -17,6 +17,7 @@ from posterity.samplers.metropolis.mixture import Mixture, invert, select
 
 MAX_MODES = 32
 _MAX_ROUNDS = 16
+_MINOR = 10.0  # a mode this far below the largest, in log mass, is no reason to go on searching
 _NEGLIGIBLE = 25.0  # a mode this far below the largest, in log mass, is dropped
 _INITIAL_HEAVY_SHARE = 0.1
 
@@ -54,7 +55,7 @@ def survey(target: Target, start: Array | None, rng: "np.random.Generator") -> S
     peaks = None
     rows = np.arange(n_sets)
     for round_ in range(_MAX_ROUNDS):
-        found = _climb_from(target, scouts, height, basis, rows, starts)
+        found = _climb_from(target, scouts, height, basis, rows, starts, 40 if round_ else 100)
         peaks, grew = _merge(peaks, found)
         count = np.count_nonzero(peaks.mass > -np.inf, axis=1)
         # On a line the scouts are dense enough to show every valley, so follow them all up.
@@ -72,7 +73,7 @@ def survey(target: Target, start: Array | None, rng: "np.random.Generator") -> S
         if not rows.size:
             break
     assert peaks is not None
-    summits = np.count_nonzero(peaks.summit & (peaks.mass > peaks.mass[:, :1] - 8), axis=1)
+    summits = np.count_nonzero(peaks.summit & (peaks.mass > peaks.mass[:, :1] - _MINOR), axis=1)
     crowded = (summits > MAX_MODES) | (np.isin(np.arange(n_sets), rows) & grew & (summits > 16))
     return Survey(peaks, np.minimum(count, MAX_MODES), crowded)
 
@@ -113,7 +114,13 @@ def _scouts(
 
 
 def _climb_from(
-    target: Target, scouts: Array, height: Array, basis: Array, rows: Array, starts: Array
+    target: Target,
+    scouts: Array,
+    height: Array,
+    basis: Array,
+    rows: Array,
+    starts: Array,
+    steps: int,
 ) -> Peaks:
     """Climb from the scouts `starts` (-1 for none) of the sets `rows`, and use those scouts up."""
     (n_sets, dim, _), places = scouts.shape, starts.shape[1]
@@ -127,7 +134,9 @@ def _climb_from(
     which, place = np.nonzero((starts >= 0) & (height[rows[:, None], starts] > -np.inf))
     row, scout = rows[which], starts[which, place]
     if row.size:
-        peaks = climb(target.take(row), scouts[row, :, scout, None], height[row, scout], basis[row])
+        peaks = climb(
+            target.take(row), scouts[row, :, scout, None], height[row, scout], basis[row], steps
+        )
         for record, value in zip(vars(found).values(), vars(peaks).values(), strict=True):
             record[row, place] = value
         height[row, scout] = -np.inf
@@ -157,13 +166,13 @@ def _merge(known: Peaks | None, found: Peaks) -> tuple[Peaks, Array]:
         repeated | (mass < mass.max(axis=1, keepdims=True) - _NEGLIGIBLE), -np.inf, mass
     )
     new = (mass > -np.inf) & ~same[:, :n_known].any(axis=1) & (places >= n_known)
-    if n_known:  # A slope that stopped short of any summit is no reason to go on searching.
-        new &= found.summit | (mass > found.mass[:, :1] + 2)
+    if n_known:  # A slope that stopped short of any summit counts only if it is clearly the best.
+        new &= (found.summit & (mass > found.mass[:, :1] - _MINOR)) | (mass > found.mass[:, :1] + 2)
 
     width = max(1, np.count_nonzero(mass > -np.inf, axis=1).max())
     kept = np.arange(len(mass))[:, None], np.argsort(-mass, axis=1)[:, :width]
     fields = (found.centre, found.factor, found.height, mass, found.summit)
-    return Peaks(*(field[kept] for field in fields)), new.any(axis=1)
+    return Peaks(*(field[kept] for field in fields)), np.asarray(new.any(axis=1))
 
 
 def _ease_of_approach(

@@ -98,7 +98,7 @@ def step_locally(
     """
     # Sizes vary widely, so that some suit a chain wherever the mixture fits badly.
     sizes = np.minimum(1, step * np.exp(rng.uniform(-1.2, 0.8, chains.weight.shape)))
-    x = np.empty(chains.x.shape)
+    x: Array = np.empty(chains.x.shape)
     for columns in blocks(x.shape[-1], len(x), block_size(mixture)):
         x[..., columns] = mixture.perturb(chains.x[..., columns], sizes[:, columns], rng)
     proposed = weigh(target, mixture, x)

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from posterity.core.linked import Array
-from posterity.samplers.metropolis.density import pick
+from posterity.samplers.metropolis.cohort import LAST_QUICK_STAGE, Cohort
 from posterity.samplers.metropolis.mixture import Mixture
-from posterity.samplers.metropolis.moves import resample, weigh
+from posterity.samplers.metropolis.moves import weigh
+from posterity.samplers.metropolis.pilot import Pilot
 from posterity.samplers.metropolis.slices import likely_spines, march
-from posterity.samplers.metropolis.warmup import LAST_QUICK_STAGE, Cohort, Pilot, try_out
+from posterity.samplers.metropolis.warmup import try_out
 
 _MOST_DIMENSIONS = 64
 _FEW_DIMENSIONS, _CLEAR_FIT = 4, 8.0  # walkers do well in so few, so slices must do better
@@ -43,7 +44,7 @@ def reshape(
         or not 1 < dim <= _MOST_DIMENSIONS
     ):
         return fresh, rows, endless
-    known = pick(pilot.points.x, resample(pilot.count, cohort.n_walkers, rng))
+    known = pilot.sample(slice(None), cohort.n_walkers, rng).x
     ranking = likely_spines(known)
     for attempt in (ranks for ranks in _ATTEMPTS if len(ranks) < dim):
         for spines in np.unique(ranking[rows][:, attempt], axis=0):

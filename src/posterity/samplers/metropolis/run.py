@@ -12,8 +12,8 @@ import numpy as np
 
 from posterity.core.limits import blocks
 from posterity.core.linked import Array
-from posterity.samplers.metropolis.density import Target, spread
-from posterity.samplers.metropolis.mixture import Mixture
+from posterity.samplers.metropolis.cohort import Cohort
+from posterity.samplers.metropolis.density import spread
 from posterity.samplers.metropolis.moves import (
     Points,
     Proposals,
@@ -22,28 +22,10 @@ from posterity.samplers.metropolis.moves import (
     propose,
     step_locally,
 )
+from posterity.samplers.metropolis.plans import Plan
 
 # With local steps, weights are capped near this multiple of their mean; see `Run.evidence`.
 _WEIGHT_CAP = 50.0
-
-
-@dataclass(frozen=True)
-class Plan:
-    """How long to run. Between kept draws a chain makes `jumps` jumps, then `local` steps."""
-
-    draws: int
-    chains: int
-    jumps: int
-    local: int
-    burn_in: int  # draws discarded from each chain
-
-    @property
-    def thin(self) -> int:
-        return self.jumps + self.local
-
-    @property
-    def evaluations(self) -> int:
-        return (self.draws + self.chains * self.burn_in) * self.thin
 
 
 @dataclass(frozen=True)
@@ -121,17 +103,15 @@ class Run:
 
 
 def run_chains(
-    target: Target,
-    mixture: Mixture,
+    cohort: Cohort,
     start: Points,
     level: Array,
-    step: Array,
     plan: Plan,
     rng: "np.random.Generator",
     tick: Callable[[float], None],
 ) -> Run:
     """Run from the points `start`, one for each chain, telling `tick` of the draws made."""
-    n_sets, dim, _ = start.x.shape
+    target, mixture, (n_sets, dim, _) = cohort.target, cohort.mixture, start.x.shape
     length = plan.burn_in + plan.draws // plan.chains
     x = np.empty((n_sets, dim, plan.chains, length - plan.burn_in))
     weight = np.empty((n_sets, *x.shape[2:]))
@@ -150,7 +130,7 @@ def run_chains(
             proposals = propose(target, mixture, width * n * plan.jumps, rng)
             kept, accepted = jump(chains, proposals, plan.jumps, rng)
             for _ in range(plan.local):
-                kept, moved = step_locally(target, mixture, kept, step, rng)
+                kept, moved = step_locally(target, mixture, kept, cohort.step, rng)
                 accepted += moved
             part = Tally.of(proposals, accepted, level, cap)
             tally = tally + part if tally else part

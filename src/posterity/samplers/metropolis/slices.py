@@ -88,7 +88,7 @@ def _scatter(x: Array) -> tuple[Array, Array]:
 
 def _triangular(factor: Array) -> Array:
     """The Cholesky factor of `factor` times its transpose, without forming that product."""
-    root = np.linalg.qr(factor.swapaxes(-1, -2), mode="r").swapaxes(-1, -2)
+    root = np.swapaxes(np.linalg.qr(factor.swapaxes(-1, -2), mode="r"), -1, -2)
     return root * np.where(np.diagonal(root, axis1=-2, axis2=-1) < 0, -1, 1)[..., None, :]
 
 

@@ -16,8 +16,9 @@ from posterity.core.threads import map_blocks
 from posterity.problem import Problem
 from posterity.samplers.metropolis.adapter import ProblemDensity, Values, flatten
 from posterity.samplers.metropolis.contract import Cause, shortfall
-from posterity.samplers.metropolis.driver import Outcome, Request, many_chains, sample
+from posterity.samplers.metropolis.driver import Outcome, sample
 from posterity.samplers.metropolis.explain import NO_DENSITY, describe_mixing, explain
+from posterity.samplers.metropolis.plans import Request, many_chains
 from posterity.samplers.metropolis.textbook import Chains, read_proposal
 from posterity.samplers.solution import Options, Solution
 
@@ -31,7 +32,7 @@ class MetropolisSolution(Solution):
     parameters: Values
     draws: int
     chains: int
-    log_evidence: tuple[Array, Array]  # and its error
+    log_evidence: Array  # (2, sets): with its error
     per_set: dict[str, Array]
     reasons: dict[int, str] = field(default_factory=dict)
 
@@ -49,7 +50,7 @@ class MetropolisSolution(Solution):
         return self.parameters[name]
 
     def evidence(self) -> tuple[Array, Array]:
-        return self.log_evidence
+        return self.log_evidence[0], self.log_evidence[1]
 
 
 def solve(
@@ -97,7 +98,7 @@ def _solve_fixed(density: ProblemDensity, options: Options) -> MetropolisSolutio
         density.unpack(z, sets)[0],
         options.draws,
         options.chains or 4,
-        (log_density, np.zeros(len(sets))),
+        np.stack([log_density, np.zeros(len(sets))]),
         {"acceptance_rate": np.ones(len(sets))},
     )
 
@@ -137,13 +138,8 @@ def _solve_self_tuning(
         _values(density, outcome.z),
         options.draws,
         outcome.chains,
-        (outcome.log_evidence, outcome.log_evidence_error),
-        {
-            "acceptance_rate": outcome.acceptance_rate,
-            "thin": outcome.thin,
-            "evaluations": outcome.evaluations,
-            "arithmetic_failures": outcome.arithmetic_failures,
-        },
+        outcome.evidence,
+        outcome.statistics,
         reasons,
     )
 
@@ -237,22 +233,24 @@ def _solve_textbook(
         thin = int(min(most, np.ceil(thin * 1.5 * misses.max())))
         tick(-monitored[0].size)
 
-    reasons = {
-        index: (
-            f"{describe_mixing(density.label(worst, free=False), monitored[worst, index], n_chains)}"
-            f" The proposal was accepted {acceptance_rate[index]:.1%} of the time: change its "
-            f"scale, or leave proposal= out. {_limit(options)}"
+    reasons = {}
+    for index in np.flatnonzero(misses.max(axis=0) > 1).tolist():
+        worst = int(misses[:, index].argmax())
+        mixing = describe_mixing(
+            density.label(worst, free=False), monitored[worst, index], n_chains
         )
-        for index, worst in enumerate(misses.argmax(axis=0).tolist())
-        if misses[worst, index] > 1
-    }
-    survey.refusals = {i: r for i, r in survey.refusals.items() if r.cause is not Cause.POOR_MIXING}
+        reasons[index] = (
+            f"{mixing} The proposal was accepted {acceptance_rate[index]:.1%} of the time: change "
+            f"its scale, or leave proposal= out. {_limit(options)}"
+        )
+    mere_effort = (Cause.POOR_MIXING, Cause.OVER_BUDGET)
+    survey.refusals = {i: r for i, r in survey.refusals.items() if r.cause not in mere_effort}
     same = np.ones(density.n_sets)
     return MetropolisSolution(
         _typed(density, values),
         options.draws,
         n_chains,
-        (survey.log_evidence, survey.log_evidence_error),
+        survey.evidence,
         {"acceptance_rate": acceptance_rate, "thin": thin * same, "evaluations": spent * same},
         reasons | _reasons(density, survey, options),
     )

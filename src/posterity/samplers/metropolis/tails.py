@@ -6,6 +6,8 @@ an improper posterior, whose mass per decade of distance never falls.
 """
 
 from collections.abc import Iterator
+from itertools import groupby, islice
+from operator import itemgetter
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from posterity.samplers.metropolis.warps import Stretch
 
 _TAIL_RADII = np.array([30.0, 1e3])
 _FAR_RADII = np.array([1e20, 1e40])
-_BISECTIONS = 50
+_RAYS, _BISECTIONS, _EDGES_EXAMINED = 24, 50, 3
 _STRETCH = 2.5
 
 
@@ -33,22 +35,16 @@ def _rays(centre: Array, directions: Array, radii: Array) -> Array:
     return np.asarray(centre + steps.reshape(*centre.shape[:2], -1))
 
 
-def heavy_coordinates(target: Target, mixture: Mixture) -> Array:
-    """`(sets, dim, 1)`: the coordinates along which the posterior outlasts the proposal."""
+def stretch_needed(target: Target, mixture: Mixture) -> Stretch:
+    """A warp of the coordinates, if any, along which the posterior outlasts the proposal."""
     centre, _, sd = _main_component(mixture)
     x = np.concatenate([centre, _rays(centre, sd * np.eye(mixture.dim), _TAIL_RADII)], axis=-1)
     height = target(x)
     weight = height - mixture.log_density(x)
     # Only a tail that holds some mass is worth a change of coordinates.
     heavy = (weight[:, 1:] > weight[:, :1] + 3.5) & (height[:, 1:] > height[:, :1] - 22)
-    return np.asarray(heavy.reshape(len(x), 2, mixture.dim, -1).any(axis=(1, 3))[..., None])
-
-
-def stretched(target: Target, mixture: Mixture, chosen: Array) -> tuple[Target, Mixture]:
-    """Both, in coordinates where the `chosen` tails are light."""
-    centre, _, sd = _main_component(mixture)
-    stretch = Stretch(_STRETCH * chosen, centre, sd)
-    return target.warped(stretch), mixture.warped(stretch)
+    chosen = heavy.reshape(len(x), 2, mixture.dim, -1).any(axis=(1, 3))
+    return Stretch(_STRETCH * np.expand_dims(chosen, -1), centre, sd)
 
 
 def endless_direction(target: Target, mixture: Mixture, hints: Array) -> Array:
@@ -92,12 +88,15 @@ def broken_edges(target: Target, draws: Array, failure: Array, failed: Array) ->
         broken = dict(_edges(target, draws, rows, failure[rows], only_failures=True))
     if not target.density.proper:
         extremes = pick(draws, np.concatenate([draws.argmin(axis=2), draws.argmax(axis=2)], axis=1))
-        beyond = extremes + 2 * (extremes - draws[..., -1:])
+        through = np.concatenate([draws[..., :: -(-draws.shape[-1] // _RAYS)], extremes], axis=-1)
+        beyond = through + 4 * (through - draws[..., -1:])
         rows, columns = np.nonzero(target(beyond) == -np.inf)
         outer = beyond[rows, :, columns, None]
-        for row, point in _edges(target, draws, rows, outer, only_failures=False):
-            if target.density.overflows(point, int(target.sets[row])):
-                broken[row] = point
+        edges = _edges(target, draws, rows, outer, only_failures=False)
+        for row, found in groupby(edges, key=itemgetter(0)):
+            for _, point in islice(found, _EDGES_EXAMINED):
+                if target.density.overflows(point, int(target.sets[row])):
+                    broken[row] = point
     return broken
 
 

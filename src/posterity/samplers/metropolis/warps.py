@@ -52,7 +52,7 @@ class AxisWarp(ABC):
 
 
 class Stretch(AxisWarp):
-    """z = sinh(amount * x) / amount, which turns a power-law tail in z into an exponential tail in x."""
+    """A hyperbolic sine, which turns a power-law tail in z into an exponential tail in x."""
 
     def _forward(self, x: Array, amount: Array) -> tuple[Array, Array]:
         return np.where(amount, np.sinh(amount * x) / (amount + (amount == 0)), x), np.cosh(

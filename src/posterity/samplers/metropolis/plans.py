@@ -1,0 +1,81 @@
+"""How many chains to run and for how long. This is fixed before the first draw is kept."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from posterity.core.linked import Array
+from posterity.samplers.metropolis.cohort import Cohort
+
+MAX_EFFORT = 64
+_JUMPS = np.array([1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48])  # few, so that sets can share a plan
+_BURN_IN = 16
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to sample. None leaves the choice to the sampler."""
+
+    draws: int
+    budget: int
+    chains: int | None = None
+    warmup: int | None = None
+    thin: int | None = None
+    start: Array | None = None  # (sets, dim, n)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Between kept draws, a chain makes `jumps` jumps and then `local` local steps."""
+
+    draws: int
+    chains: int
+    jumps: int
+    local: int
+    burn_in: int  # draws discarded from each chain
+    final: bool = False  # whether a run that falls short is the end
+
+    @property
+    def thin(self) -> int:
+        return self.jumps + self.local
+
+    @property
+    def evaluations(self) -> int:
+        return (self.draws + self.chains * self.burn_in) * self.thin
+
+
+def many_chains(draws: int) -> int:
+    """The most chains that share the draws evenly, and are long enough not to inflate R-hat."""
+    return max(n for n in range(4, 33, 4) if n == 4 or (500 * n <= draws and draws % n == 0))
+
+
+def count_chains(request: Request, n_sets: int, *, local: bool) -> int:
+    """All chains take a local step at once, so it is cheaper with many. Any set may need that."""
+    return request.chains or (many_chains(request.draws) if local or n_sets > 1 else 4)
+
+
+def jumps_needed(stickiness: Array) -> Array:
+    """How many jumps between draws should meet the contract."""
+    return _JUMPS[np.searchsorted(_JUMPS[:-1], 0.75 * stickiness - 0.3)]
+
+
+def make_plan(request: Request, cohort: Cohort, jumps: int) -> Plan:
+    """A plan within the budget. No `jumps` asks for a token run, to have some draws to show."""
+    local = cohort.walks and jumps > 0 and (jumps > 16 or cohort.effort > 2)
+    chains = count_chains(request, cohort.target.density.n_sets, local=local)
+    plan = Plan(request.draws, chains, max(jumps, 1), int(local), _BURN_IN)
+    affordable = (request.budget - cohort.spent) // plan.evaluations
+    final = not jumps or cohort.effort >= MAX_EFFORT or affordable < 3 * cohort.effort
+    final |= not cohort.can_go_on(request.draws, request.budget)
+    if request.thin:
+        steps = request.thin // 2 * local
+        plan = replace(plan, jumps=request.thin - steps, local=steps)
+        final |= cohort.effort > 8
+    elif affordable < 1:
+        plan = replace(plan, jumps=1, local=0)
+    elif jumps:
+        effort = min(cohort.effort, affordable)
+        plan = replace(plan, jumps=plan.jumps * effort, local=plan.local * effort)
+    if request.warmup is not None:
+        plan = replace(plan, burn_in=-(-request.warmup // plan.thin))
+    return replace(plan, final=final)
