@@ -12,14 +12,14 @@ from posterity.core.hidden import Frame, broadcast_shapes, join
 from posterity.core.inputs import lift
 from posterity.core.limits import blocks, require_memory
 from posterity.core.linked import Array
-from posterity.core.quadrature import log_integral
 from posterity.core.streams import Seed, Stream
 from posterity.core.threads import map_blocks
 from posterity.distributions import Distribution, Fixed, as_distribution
 from posterity.distributions.combinators.atoms import atoms_of, just_below, log_point_mass, stacked
 from posterity.distributions.numerics.elementary import log1mexp
+from posterity.distributions.numerics.quadrature import Integrand, over_line
 from posterity.distributions.numerics.roots import along_first
-from posterity.distributions.support import Reals
+from posterity.distributions.support import Integers, Reals
 from posterity.summaries.draws import Draws
 from posterity.summaries.tables import table
 
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 _UNDERFLOW = -750.0
 _NEGLIGIBLE = 1e-17
+_MOST_LISTED = 20_000
 
 
 def prob_greater(a: Any, b: Any) -> Any:
@@ -135,16 +136,23 @@ def _integrate(*arms: Distribution) -> Array:
 
 
 def _prob_best(arm: Distribution, rivals: Sequence[Distribution], share_ties: bool) -> Array:
-    total = np.zeros(_raw_shape([arm, *rivals]))
-    if (x := _atoms(arm)).size:
-        fresh = np.diff(x, prepend=-np.inf) > 0
-        mass = np.exp(log_point_mass(arm, x))
+    def log_win(x: Array) -> Array:
+        """The log chance that the arm is exactly `x`, and wins."""
         limits = [(_below(rival, x), rival._cdf(x)) for rival in rivals]
         # Ties go to the higher of some uniform numbers: average over this arm's.
         nodes, weights = np.polynomial.legendre.leggauss(len(rivals) // 2 + 1)
-        for luck, weight in zip((nodes + 1) / 2, weights / 2, strict=True):
-            wins = [low + share_ties * luck * (high - low) for low, high in limits]
-            total += weight * reduce(np.multiply, wins, fresh * mass).sum(axis=-1, keepdims=True)
+        chance = sum(
+            weight * prod(low + share_ties * luck * (high - low) for low, high in limits)
+            for luck, weight in zip((nodes + 1) / 2, weights / 2, strict=True)
+        )
+        return log_point_mass(arm, x) + np.log(chance)
+
+    total = np.zeros(_raw_shape([arm, *rivals]))
+    if _is_vast(arm):
+        total += _sum(log_win, [arm], rivals)
+    elif (x := _atoms(arm)).size:
+        fresh = np.diff(x, prepend=-np.inf) > 0
+        total += (fresh * np.exp(log_win(x))).sum(axis=-1, keepdims=True)
     if not arm.discrete:
         total += _integral(
             lambda x: arm._log_density(x) + sum(rival._logcdf(x) for rival in rivals),
@@ -160,13 +168,16 @@ def _expected_losses(arms: Sequence[Distribution]) -> Array:
     favourite = along_first(np.arange(len(arms)), means.ndim - 1) == means.argmax(axis=0)
 
     def log_straddle(x: Array) -> Array:
-        logs = np.array(np.broadcast_arrays(*(arm._logcdf(x) for arm in arms)))
-        own, rivals = (np.where(side, logs, 0).sum(axis=0) for side in (favourite, ~favourite))
-        return own + log1mexp(rivals)
+        logs = [(arm._logcdf(x), chosen) for arm, chosen in zip(arms, favourite, strict=True)]
+        own = sum(np.where(chosen, log, 0) for log, chosen in logs)
+        return own + log1mexp(reduce(np.add, [np.where(chosen, 0, log) for log, chosen in logs]))
 
     low = reduce(np.minimum, [arm._range.low for arm in arms])
     high = reduce(np.maximum, [arm._range.high for arm in arms])
-    least = _integral(log_straddle, Reals(low, high), arms)
+    if any(map(_is_vast, arms)) and all(isinstance(arm._range, Integers) for arm in arms):
+        least = _sum(log_straddle, arms)
+    else:
+        least = _integral(log_straddle, Reals(low, high), arms)
     # Every loss is infinite if two means are, or if one is NaN, which takes two infinite tails.
     bounded = (means.max(axis=0) > -np.inf) & ((means == np.inf).sum(axis=0) < 2)
     return np.where(bounded, least + np.where(favourite, 0, means.max(axis=0) - means), np.inf)
@@ -191,11 +202,41 @@ def _integral(log_f: Callable[[Array], Array], over: Reals, arms: Sequence[Distr
 
     width = np.where((width > 0) & (width < np.inf), width, 1)
     knots = np.concatenate([*spans, *marks], axis=-1)
-    return np.exp(log_integral(on_line, centre, width, knots, _UNDERFLOW)[0])
+    return np.exp(over_line(on_line, centre, width, knots, _UNDERFLOW)[0])
+
+
+def _sum(
+    log_f: Callable[[Array], Array],
+    over: Sequence[Distribution],
+    others: Sequence[Distribution] = (),
+) -> Array:
+    """The sum over all the whole numbers that some arms take, with knots where any arm has mass."""
+    shape = _raw_shape([*over, *others])
+    edges = np.asarray(stacked([arm._line.edges for arm in over], shape))
+    marks = np.floor(stacked([arm._landmarks() for arm in (*over, *others)], shape))
+    marks = np.nan_to_num(marks).clip(edges.min(axis=0), edges.max(axis=0))
+    terms = Integrand(lambda x: np.fmax(log_f(x), -np.inf), whole=True)
+    return np.exp(terms.total(np.sort(np.concatenate([edges, marks]), axis=0)))
+
+
+def _is_vast(arm: Distribution) -> bool:
+    """Whether it takes too many whole numbers to list."""
+    if not (arm.discrete and isinstance(support := arm._range, Integers)):
+        return False
+    if np.all(support.high - support.low <= _MOST_LISTED):
+        return False
+    tail = np.array(_NEGLIGIBLE, ndmin=2)
+    return bool(np.any(arm._upper_quantile(tail) - arm._quantile(tail) > _MOST_LISTED))
 
 
 def _atoms(arm: Distribution) -> Array:
-    """The values that may have mass of their own, ascending along the samples axis."""
+    """The values that may have mass of their own, ascending along the samples axis.
+
+    Of a vast number, only the heavy ones and a sample of the rest.
+    """
+    if _is_vast(arm):
+        shares = along_first(np.arange(0.5, 1024) / 1024, len(arm._raw_shape))
+        return _along_samples([arm._quantile(shares)], arm)
     if arm.discrete:
         return _along_samples([arm._values(_NEGLIGIBLE)], arm)
     return _along_samples([np.empty(0), *(np.asarray(x)[None] for x in atoms_of(arm))], arm)

@@ -10,7 +10,7 @@ from posterity.core.hidden import Frame, Hidden, join
 from posterity.core.inputs import as_probability, lift, require
 from posterity.core.limits import blocks
 from posterity.core.linked import Array
-from posterity.core.quadrature import log_integral
+from posterity.distributions.numerics.quadrature import over_line
 from posterity.posterior import Posterior
 from posterity.problem import Problem
 
@@ -183,7 +183,7 @@ def _integrate(post: Posterior, block: slice) -> tuple[Array, Array]:
     # A second mode begins after a wide gap between draws.
     gaps = np.argpartition(np.diff(z, axis=1), -2, axis=1)[:, -2:]
     knots = np.take_along_axis(z, np.concatenate([gaps, gaps + 1], axis=1), axis=1)
-    total, bound = log_integral(log_joint, centre, (high - low) / 2, knots)
+    total, bound = over_line(log_joint, centre, (high - low) / 2, knots)
     return total[:, 0], bound[:, 0]
 
 

@@ -1,8 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy import special, stats
 
 import posterity as po
@@ -113,3 +112,24 @@ def test_refusals(bad, complaint):
         po.prob_greater(po.Normal([0, 1], 1), bad)
     with pytest.raises(po.PosterityError, match=complaint):
         po.compare({"a": po.Normal([0, 1], 1), "b": bad})
+
+
+def test_counts_with_too_many_values_to_list():
+    p, q = 1e-7, 2e-7
+    beats = q * (1 - p) / (p + q - p * q)
+    assert po.prob_greater(po.Geometric(p), po.Geometric(q)) == approx(beats, rel=1e-9)
+    table = po.compare({"p": po.Geometric(p), "q": po.Geometric(q)})
+    assert table.prob_best.sum() == approx(1, rel=1e-9)
+    assert table.expected_loss["q"] == approx(beats / p, rel=1e-8)
+    tie = special.i0e(2e12)
+    assert po.prob_greater(po.Poisson(1e12), po.Poisson(1e12)) == approx((1 - tie) / 2, rel=1e-8)
+
+
+def test_counts_with_a_heavy_tail():
+    heavy, k = po.BetaNegativeBinomial(2, 1.5, 3), np.arange(100)
+    at_most = stats.betanbinom.cdf(k, 2, 1.5, 3)
+    expected = 1 - stats.poisson.pmf(k, 4) @ at_most
+    assert po.prob_greater(heavy, po.Poisson(4)) == approx(expected, rel=1e-8)
+    assert po.prob_greater(heavy, 7.5) == approx(1 - at_most[7], rel=1e-8)
+    below = -np.diff(stats.expon.sf(np.arange(101), scale=3)) @ at_most
+    assert po.prob_greater(po.Exponential(scale=3), heavy) == approx(below, rel=1e-8)

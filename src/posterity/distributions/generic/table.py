@@ -17,7 +17,7 @@ class Table:
 
     def __init__(self, line: Line) -> None:
         self.line = line
-        lows, highs, logs = line.integrand.refine(line.edges)
+        lows, highs, logs, _ = line.integrand.refine(line.edges)
         order = np.lexsort((highs, lows), axis=0)
         lows, highs, logs = (np.take_along_axis(x, order, 0) for x in (lows, highs, logs))
         first, last = power_tail(line, lows[0], False), power_tail(line, highs.max(axis=0), True)
