@@ -81,7 +81,7 @@ def test_huge_shapes_do_not_cancel():
         (po.Pareto(0.001, 1), np.log, 1000),
         (po.Lomax(0.001, 1), np.log, special.psi(1) - special.psi(0.001)),
     ],
-    ids=repr,
+    ids=lambda value: getattr(value, "__name__", repr(value)),
 )
 @pytest.mark.parametrize("n", [4000, 140_000])
 def test_draws_keep_their_logs(distribution, link, mean, n):
@@ -146,3 +146,66 @@ def test_parameters_that_have_underflowed():
     assert np.asarray(po.Poisson(a).logsf(0))[tiny] == approx(log_a[tiny])
     assert po.Normal(0, var=a).cdf(0).mean() == 0.5
     assert ((po.Beta(a, b).sample(rng=1) > 0.5) == (a > b)).mean() > 0.99
+
+
+@pytest.mark.parametrize(
+    ("make", "x", "power"),
+    [
+        (lambda a: po.BetaBinomial(10, a, 2), 3, 1),
+        (lambda a: po.BetaBinomial(10, a, 2), 0, 0),
+        (lambda a: po.BetaBinomial(10, a, 3 * a), 4, 1),
+        (lambda a: po.BetaBinomial(10, a, 3 * a), 10, 0),
+        (lambda a: po.BetaBinomial(1e9, 2, a), 4, 1),
+        (lambda a: po.BetaNegativeBinomial(a, 2, 3), 4, 1),
+        (lambda a: po.BetaNegativeBinomial(2, a, 3), 0, 1),
+        (lambda a: po.BetaNegativeBinomial(2, 3, a), 0, 0),
+        (lambda a: po.NegativeBinomial(a, 0.3), 4, 1),
+        (lambda a: po.NegativeBinomial(a, 0.3), 0, 0),
+        (lambda a: po.Beta(a, 2), 0.3, 1),
+        (lambda a: po.BetaPrime(a, 2), 0.3, 1),
+        (lambda a: po.Gamma(a, rate=2), 0.3, 1),
+        (lambda a: po.InverseGamma(a, scale=2), 0.3, 1),
+        (lambda a: po.ScaledInverseChiSquared(a, scale=2), 0.3, 1),
+        (lambda a: po.StudentT(a, 0, 2), 0.3, 1),
+        (lambda a: po.Weibull(a, 2), 0.3, 1),
+        (lambda a: po.Pareto(a, 2), 3.0, 1),
+    ],
+)
+def test_a_shape_that_has_underflowed(make, x, power):
+    shapes = po.Gamma(0.001, rate=1).sample(200, rng=1)
+    logs = np.asarray(np.log(shapes))
+    tiny, distribution = logs < -50, make(shapes)
+    assert (np.asarray(shapes) == 0).any()
+    expected = make(np.exp(-40)).logpdf(x) + power * (logs[tiny] + 40)
+    with np.errstate(all="ignore"):
+        summed = distribution._total_log_density(np.full((2, 1, 1), float(x)))[0] / 2
+    for found in (np.asarray(distribution.logpdf(x)), summed):
+        assert found[tiny] == pytest.approx(expected, rel=1e-9, abs=1e-9)
+
+
+def test_a_range_too_wide_for_floats_is_refused():
+    with pytest.raises(po.InputError, match=r"po\.Flat"):
+        po.Uniform(-1e308, 1e308)
+
+
+@pytest.mark.parametrize(
+    ("make", "complaint"),
+    [
+        (lambda: po.Gamma(6, rat=1), "Did you mean 'rate'"),
+        (lambda: po.Normal(0, sigma=1), "mean, sd, var, precision"),
+        (lambda: po.Beta(8), "missing .* 'b'"),
+        (lambda: po.Truncated(po.Normal(0, 1), lower=0), "Did you mean 'low'"),
+    ],
+)
+def test_a_misspelt_or_missing_argument(make, complaint):
+    with pytest.raises(po.InputTypeError, match=complaint):
+        make()
+
+
+def test_normals_made_in_pairs_are_normal_and_independent():
+    x = np.asarray(po.Normal(0, 1).sample(2**19 + 1, rng=1))
+    first, second = x[:-1].reshape(-1, 2, 2**14).swapaxes(0, 1).reshape(2, -1)
+    for values in (first, second, (first + second) / 2**0.5, (0.6 * first - 0.8 * second)):
+        assert stats.kstest(values, "norm").pvalue > 1e-3
+    assert stats.kstest(1.02 * first, "norm").pvalue < 1e-3
+    assert stats.binomtest(np.sum(np.abs(x) > 3.5), len(x), 2 * stats.norm.sf(3.5)).pvalue > 1e-3

@@ -114,3 +114,23 @@ def test_arguments_follow_the_domains():
     assert Gumbel(scale=2, loc=1).mean() == pytest.approx(1 + 2 * np.euler_gamma)
     with pytest.raises(po.InputTypeError, match=r"Gumbel takes \(loc, scale\)"):
         Gumbel(1, scael=2)
+
+
+class Careless(Gumbel):
+    def _logpdf(self, x):
+        return super()._logpdf(x) + np.log(self._arrays[1])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        po.Model(lambda scale: Careless([1, 2], scale), scale=po.HalfNormal(1)),
+        po.Model(lambda loc: po.Normal(loc, 1), loc=Careless(0, 2)),
+        po.Model(
+            lambda loc: po.Mixture([Careless(loc, 2), Gumbel(0, 1)], [0.5, 0.5]), loc=po.Flat()
+        ),
+    ],
+)
+def test_a_fit_refuses_a_density_without_its_constant(model):
+    with pytest.raises(po.InputError, match=r"Careless.* adds up to"):
+        model.fit([1.0, 2.0], rng=1)

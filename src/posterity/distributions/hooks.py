@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from posterity.core.errors import InputError, InputTypeError
-from posterity.core.hidden import broadcast_shapes
+from posterity.core.hidden import PLAIN, broadcast_shapes
 from posterity.core.linked import Array
 from posterity.distributions import generic
 from posterity.distributions.numerics.sums import total
@@ -197,6 +197,24 @@ class Hooks(Structure):
         if self._support.contains(x).all():
             return self._summed_logpdf(x)
         return total(self._log_density(x), self._summed_shape(x))
+
+    def _require_unit_mass(self) -> None:
+        """Refuse a user's formula that lacks a constant, as it would skew a fit or its evidence."""
+        for component in self._components:
+            component._require_unit_mass()
+        if type(self)._logpdf.__module__.startswith("posterity.") or not self.proper:
+            return
+        support, ends = self._support, np.zeros(self._raw_shape, dtype=bool)
+        if not isinstance(support, Reals) or self.discrete != isinstance(support, Integers):
+            return
+        ends.ravel()[:1] = ends.ravel()[-1:] = True
+        if not ends.size or self._event_shape or (few := self._select(ends)) is None:
+            return
+        for key in (slice(1), slice(-1, None)):
+            one = few._map(lambda x, key=key: PLAIN.wrap(x.raw[..., key]))  # type: ignore[misc]
+            if not any(np.isnan(leaf.raw).any() for leaf in one._leaves()):
+                with np.errstate(all="ignore"):
+                    generic.Table(one._line)
 
     @property
     def _free_shape(self) -> Shape:

@@ -2,13 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial, wraps
 from math import prod
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from posterity.core.batch import BATCH
-from posterity.core.errors import InputError, InputTypeError
+from posterity.core.errors import InputError, InputTypeError, suggest
 from posterity.core.hidden import PLAIN, Frame, Hidden, broadcast_shapes, expand, join
 from posterity.core.inputs import as_shape, require_aligned
 from posterity.core.linked import Array
@@ -25,6 +26,10 @@ class Structure:
     """The part of a Distribution that knows nothing of probability."""
 
     domains: ClassVar[Mapping[str, Domain]] = {}
+
+    def __init_subclass__(cls) -> None:
+        for name in {"__new__", "__init__"} & vars(cls).keys():
+            setattr(cls, name, _explaining(cls.__name__, getattr(cls, name)))
 
     def __init__(
         self,
@@ -54,10 +59,7 @@ class Structure:
         """The arguments of a family without an `__init__`, in the order of its `domains`."""
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
         signature = inspect.Signature([inspect.Parameter(name, kind) for name in self.domains])
-        try:
-            return signature.bind(*unnamed, **named).arguments
-        except TypeError as error:
-            raise InputTypeError(f"{type(self).__name__} takes {signature}: {error}.") from None
+        return _bound(type(self).__name__, signature, unnamed, named)
 
     def _assemble(
         self,
@@ -179,6 +181,35 @@ class Structure:
         if self._size:
             shown.append(f"size={self._size[0] if len(self._size) == 1 else self._size}")
         return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def _explaining(family: str, constructor: Callable[..., Any]) -> Callable[..., Any]:
+    """A constructor that answers a misspelt or missing argument with the family's own."""
+
+    @wraps(constructor)
+    def checked(first: Any, /, *unnamed: Any, **named: Any) -> Any:
+        try:
+            return constructor(first, *unnamed, **named)
+        except TypeError:
+            called = type(first).__name__ if isinstance(first, Structure) else family
+            _bound(called, inspect.signature(partial(constructor, first)), unnamed, named)
+            raise
+
+    return checked
+
+
+def _bound(
+    family: str, signature: inspect.Signature, unnamed: tuple[Any, ...], named: dict[str, Any]
+) -> dict[str, Any]:
+    try:
+        return signature.bind(*unnamed, **named).arguments
+    except TypeError as error:
+        names = [p.name for p in signature.parameters.values() if p.kind is not p.VAR_POSITIONAL]
+        unknown = [name for name in named if name not in names]
+        fault = (
+            f"there is no {unknown[0]!r}. {suggest(unknown[0], names)}" if unknown else f"{error}."
+        )
+        raise InputTypeError(f"{family} takes ({', '.join(names)}): {fault}") from None
 
 
 def show(value: Hidden) -> str:

@@ -254,6 +254,7 @@ class Problem:
         for number, name in enumerate(self.priors):
             prior = self.probed_priors[name] = self.prior(name, self.probe)
             if (found := remembered.get(name)) is None:
+                prior._require_unit_mass()
                 integer = isinstance(prior._support, Integers)
                 parameter = Parameter(prior.shape, prior._free_shape, integer, prior.proper)
                 found = parameter, _probe_values(prior, number, count, spread), prior._fingerprint()
@@ -275,6 +276,7 @@ class Problem:
             for source, data in experiment.data.items():
                 if data.size:
                     require_possible(data, sources[source], source)
+                    sources[source]._require_unit_mass()
         return sources
 
     def _probe_numbers(self) -> list[Array]:

@@ -17,6 +17,7 @@ from posterity.distributions.numerics.elementary import LOG_ROOT_2PI, patch, tim
 
 LARGE = 1e3  # up to here, the plain formulas are good to 2e-12
 _TINY = 1e-300  # below this, Γ(x) = 1 / x, and x may be known only by its logarithm
+_FLOOR = 1e-150
 _FEW = 1024  # so many calls of math.lgamma cost a thousandth of importing SciPy
 
 
@@ -58,6 +59,21 @@ def deviance(k: Any, mean: Any, excess: Any = None) -> Array:
     near = k * np.where(np.abs(ratio) < 1e-3, series, ratio - np.log1p(ratio))
     result = np.where((ratio > -0.9) & (ratio < 1e300), near, far)
     return np.where(k == 0, mean, np.where(excess == np.inf, np.inf, result))
+
+
+def floored(shape: Any) -> tuple[Array, Any]:
+    """A shape raised to where floats still hold it, and the log of the factor that undoes that.
+
+    So far down, a density is proportional to a power of its shape.
+    """
+    plain = np.asarray(shape)
+    if not has_underflowed(shape):
+        return plain, 0.0
+    return np.maximum(plain, _FLOOR), np.minimum(np.log(shape) - math.log(_FLOOR), 0)
+
+
+def has_underflowed(*shapes: Any) -> bool:
+    return any(isinstance(x, Linked) and (np.asarray(x) < _FLOOR).any() for x in shapes)
 
 
 def log_gamma_ratio(a: Any, d: Any) -> Array:
@@ -126,6 +142,11 @@ def log_beta_binomial(k: Any, j: Any, a: Any, b: Any) -> Array:
         ratios = np.log(a / (a + k)) + np.log(b / (b + j)) + np.log1p((k + j) / (a + b))
         return remainders + ratios - _table_deviance(k, j, a, b)
 
+    if has_underflowed(a, b):
+        (plain_a, less_a), (plain_b, less_b) = floored(a), floored(b)
+        less_size = np.logaddexp(np.log(a), np.log(b)) - np.log(plain_a + plain_b)
+        factors = (k > 0) * less_a + (j > 0) * less_b - (k + j > 0) * less_size
+        return log_beta_binomial(k, j, plain_a, plain_b) + factors
     n, size = k + j, a + b
     ways = log_gamma(n + 1) - log_gamma(k + 1) - log_gamma(j + 1)
     prior = log_gamma(size) - log_gamma(a) - log_gamma(b)

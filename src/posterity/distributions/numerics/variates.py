@@ -11,7 +11,28 @@ from posterity.core.linked import Array, from_log, from_logit
 Shape = tuple[int, ...]
 
 _NEAR_ONE = 1 - 2e-6
-_CHUNK = 2**15  # the rejection sampler's four arrays stay in the second-level cache
+_CHUNK = 2**15  # a sampler's few arrays stay in the second-level cache
+
+
+def normal_variates(rng: "np.random.Generator", shape: Shape) -> Array:
+    """Standard normals; many by Box and Muller's method, whose steps NumPy does several at once."""
+    if (count := prod(shape)) <= 4096:
+        return rng.standard_normal(shape)
+    values = np.empty(count + count % 2)
+    for start in range(0, count, _CHUNK):
+        length, slope = rng.random(out=values[start : start + _CHUNK]).reshape(2, -1)
+        np.log(np.subtract(1, length, out=length), out=length)
+        np.sqrt(np.multiply(length, -2, out=length), out=length)
+        # One tangent of half the angle gives both its sine and its cosine.
+        slope -= 0.5
+        np.tan(np.multiply(slope, np.pi, out=slope), out=slope)
+        scaled = np.square(slope)
+        scaled += 1
+        np.divide(length, scaled, out=scaled)
+        scaled *= 2
+        slope *= scaled
+        length -= scaled
+    return values[:count].reshape(shape)
 
 
 def gamma_variates(rng: "np.random.Generator", a: Array, shape: Shape) -> Array:

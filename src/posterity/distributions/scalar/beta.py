@@ -10,7 +10,7 @@ from posterity.distributions.base import Distribution
 from posterity.distributions.domains import POSITIVE
 from posterity.distributions.numerics.bell import beta_ends
 from posterity.distributions.numerics.elementary import choose, patch, times
-from posterity.distributions.numerics.gamma import LARGE, log_beta
+from posterity.distributions.numerics.gamma import LARGE, floored, has_underflowed, log_beta
 from posterity.distributions.numerics.incomplete import (
     beta_quantile,
     beta_tail,
@@ -163,9 +163,12 @@ class BetaPrime(BetaLike):
         return from_logit(logit), from_logit(-logit)
 
     def _logpdf(self, x: Array) -> Array:
-        a, b = self._ab
+        (a, _), (b, _) = map(floored, self._arrays[:2])
         at_zero = times(a - 1, -np.inf) + np.log(b / self._arrays[2])
-        return np.where(x <= 0, at_zero, log_logit_beta(a, b, *self._shares(x)) - np.log(x))
+        density = log_logit_beta(a, b, *self._shares(x)) - np.log(x)
+        if has_underflowed(*self._arrays[:2]):
+            density = density + log_beta(a, b) - log_beta(*self._arrays[:2])
+        return np.where(x <= 0, at_zero, density)
 
     def _inverse_tail(self, p: Array, upper: bool) -> Array:
         share = beta_quantile(*self._ab, p, upper)

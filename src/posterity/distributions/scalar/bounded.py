@@ -20,7 +20,10 @@ class Level(Scalar):
     def __init__(self, low: Any, high: Any, *, size: Any = None) -> None:
         super().__init__(low=low, high=high, size=size)
         least = "at least" if self.discrete else "above"
-        self._restrict("high", self._width > 0, f"must be {least} low")
+        with np.errstate(over="ignore"):
+            width = self._width
+        self._restrict("high", width > 0, f"must be {least} low")
+        self._restrict("high", width < np.inf, "is over 1e308 from low. For no limits, use po.Flat")
 
     @property
     def _limits(self) -> tuple[Array, Array]:

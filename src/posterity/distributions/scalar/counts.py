@@ -1,6 +1,7 @@
 """Counts of events, and of successes or failures in independent trials."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,6 +17,8 @@ from posterity.distributions.domains import (
     PROBABILITY,
 )
 from posterity.distributions.numerics.gamma import (
+    floored,
+    has_underflowed,
     log_binomial,
     log_choose,
     log_gamma,
@@ -52,6 +55,29 @@ class Count(Scalar):
     def _rough_quantile(self, p: Array, upper: bool) -> Array:
         reach = np.sqrt(self._var()) * special.ndtri(p)
         return self._mean() + (-reach if upper else reach)
+
+    def _inverse_tail(self, p: Array, upper: bool) -> Array:
+        if self._listed is not None:
+            values, cdf = self._listed
+            level = 1 - p if upper else p
+            first, second = cdf.searchsorted(level - 1e-9), cdf.searchsorted(level + 1e-9)
+            if (first == second).all() and ((p > 1e-8) & (p < 1 - 1e-8)).all():  # no near ties
+                return values[first]
+        return super()._inverse_tail(p, upper)
+
+    @cached_property
+    def _listed(self) -> tuple[Array, Array] | None:
+        """The values and their CDF, for one narrow distribution: far quicker than a search."""
+        if any(raw.size > 1 for raw in self._arrays) or self._batch_shape:
+            return None
+        mean, reach = self._mean().item(), 10 * np.sqrt(self._var().item()) + 10
+        if not reach < 500 or mean > 2**52:
+            return None
+        support = self._range
+        low, high = np.maximum(support.low, mean - reach), np.minimum(support.high, mean + reach)
+        values = np.arange(np.floor(low.item()), np.ceil(high.item()) + 1)
+        cdf = np.exp(self._logpdf(values[None])[0]).cumsum()
+        return (values, cdf) if abs(cdf[-1] - 1) < 1e-10 else None
 
 
 class Poisson(Count):
@@ -206,11 +232,12 @@ class Failures(Trials):
         return np.asarray(self._arrays[0]) if "r" in self._arguments else np.ones((1, 1))
 
     def _logpdf(self, x: Array) -> Array:
-        return log_binomial(self._r, x, *self._chances) - np.log1p(x / self._r)
+        r, less = floored(self._arrays[0]) if "r" in self._arguments else (self._r, 0.0)
+        return log_binomial(r, x, *self._chances) - np.log1p(x / r) + (x > 0) * less
 
     def _summed_logpdf(self, x: Array) -> Array:
         r, shape = self._r, self._summed_shape(x)
-        if cancels(x):
+        if cancels(x) or has_underflowed(self._arrays[0]):
             return super()._summed_logpdf(x)
         ways = log_gamma_ratio_total(r, x, shape) - total(log_gamma(x + 1), shape)
         return self._summed_chances(r, x, shape) + ways

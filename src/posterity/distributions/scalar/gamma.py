@@ -133,7 +133,7 @@ class ReciprocalGamma(Scalar, ABC):
 
     def _logpdf(self, x: Array) -> Array:
         a, b = self._ab
-        density = log_poisson(a, b / x) + np.log(a) - np.log(x)
+        density = log_poisson(np.asarray(a), b / x) + np.log(a) - np.log(x)
         return np.where(x <= 0, -np.inf, density)
 
     def _summed_logpdf(self, x: Array) -> Array:
@@ -192,7 +192,7 @@ class InverseGamma(ReciprocalGamma):
 
     @property
     def _ab(self) -> tuple[Array, Array]:
-        return np.asarray(self._arrays[0]), self._arrays[1]
+        return self._arrays[0], self._arrays[1]
 
 
 class ScaledInverseChiSquared(ReciprocalGamma):
@@ -211,7 +211,7 @@ class ScaledInverseChiSquared(ReciprocalGamma):
     @property
     def _ab(self) -> tuple[Array, Array]:
         df, spread = self._arrays
-        a = np.asarray(df) / 2
+        a = df / 2
         return a, a * (spread if "var" in self._arguments else np.square(spread))
 
     @property

@@ -14,7 +14,7 @@ from posterity.distributions.numerics.elementary import (
     log1p_square,
     softplus,
 )
-from posterity.distributions.numerics.gamma import log_gamma_ratio
+from posterity.distributions.numerics.gamma import floored, log_gamma_ratio
 from posterity.distributions.numerics.incomplete import beta_quantile, beta_tail, log_beta_tail
 from posterity.distributions.numerics.sums import (
     is_shared,
@@ -23,6 +23,7 @@ from posterity.distributions.numerics.sums import (
     total,
     weighted_total,
 )
+from posterity.distributions.numerics.variates import normal_variates
 from posterity.distributions.scalar.family import REAL_LINE, Scalar, one_of
 from posterity.distributions.structure import Shape
 
@@ -151,7 +152,7 @@ class Normal(Symmetric):
         return self._arrays[1] if "var" in self._arguments else np.square(self._scale)
 
     def _standard_sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
-        return rng.standard_normal(shape)
+        return normal_variates(rng, shape)
 
     def _scipy(self, stats: Any) -> Any:
         return stats.norm(*self._plain(self._loc, self._scale))
@@ -186,11 +187,12 @@ class StudentT(Symmetric):
 
     @property
     def _df(self) -> Array:
-        return np.asarray(self._arrays[0])
+        return floored(self._arrays[0])[0]
 
     @property
     def _log_peak(self) -> Array:
-        return log_gamma_ratio(self._df / 2, 0.5) - 0.5 * np.log(np.pi * self._df)
+        df, less = floored(self._arrays[0])
+        return log_gamma_ratio(df / 2, 0.5) - 0.5 * np.log(np.pi * df) + less
 
     def _standard_logpdf(self, z: Array) -> Array:
         return self._log_peak - (self._df + 1) / 2 * log1p_square(z / np.sqrt(self._df))

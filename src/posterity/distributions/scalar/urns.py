@@ -6,7 +6,13 @@ import numpy as np
 
 from posterity.core.linked import Array
 from posterity.distributions.domains import COUNT, POSITIVE
-from posterity.distributions.numerics.gamma import log_beta_binomial, log_choose, log_hypergeometric
+from posterity.distributions.numerics.gamma import (
+    floored,
+    has_underflowed,
+    log_beta_binomial,
+    log_choose,
+    log_hypergeometric,
+)
 from posterity.distributions.numerics.sums import log_gamma_ratio_total, total
 from posterity.distributions.numerics.variates import (
     beta_variates,
@@ -38,12 +44,12 @@ class BetaBinomial(Count):
         return not (np.maximum(self._arrays[1], self._arrays[2]) < 1).any()
 
     def _logpdf(self, x: Array) -> Array:
-        n, a, b = map(np.asarray, self._arrays)
+        n, a, b = self._arrays
         return log_beta_binomial(x, n - x, a, b)
 
     def _summed_logpdf(self, x: Array) -> Array:
         (n, a, b), shape = map(np.asarray, self._arrays), self._summed_shape(x)
-        if cancels(n):
+        if cancels(n) or has_underflowed(*self._arrays):
             return super()._summed_logpdf(x)
         rising = log_gamma_ratio_total(a, x, shape) + log_gamma_ratio_total(b, n - x, shape)
         return rising - log_gamma_ratio_total(a + b, n, shape) + total(log_choose(n, x), shape)
@@ -86,8 +92,8 @@ class BetaNegativeBinomial(Count):
         super().__init__(r=r, a=a, b=b, size=size)
 
     def _logpdf(self, x: Array) -> Array:
-        r, a, b = map(np.asarray, self._arrays)
-        return log_beta_binomial(r, x, a, b) - np.log1p(x / r)
+        (r, less), (_, a, b) = floored(self._arrays[0]), self._arrays
+        return log_beta_binomial(r, x, a, b) - np.log1p(x / r) + (x > 0) * less
 
     def _mean(self) -> Array:
         r, a, b = self._arrays

@@ -11,6 +11,7 @@ from posterity.distributions.domains import POSITIVE, REAL
 from posterity.distributions.numerics.elementary import LOG_ROOT_2PI
 from posterity.distributions.numerics.roots import find_root
 from posterity.distributions.numerics.sums import total
+from posterity.distributions.numerics.variates import normal_variates
 from posterity.distributions.scalar.family import ABOVE_ZERO, UNIT_INTERVAL, Scalar
 from posterity.distributions.scalar.symmetric import summed_normal
 from posterity.distributions.structure import Shape
@@ -66,7 +67,7 @@ class WarpedNormal(Scalar, ABC):
 
     def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
         mu, sigma = self._normal
-        return self._warp(mu + sigma * rng.standard_normal(shape))
+        return self._warp(mu + sigma * normal_variates(rng, shape))
 
 
 class LogNormal(WarpedNormal):
