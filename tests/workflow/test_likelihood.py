@@ -14,6 +14,7 @@ REAL, POSITIVE = po.Flat(), po.Flat(low=0)
 BINOMIAL = po.Model(lambda theta, n: po.Binomial(n, theta), theta=po.Beta(1, 1))
 NORMAL = po.Model(lambda mu, sd: po.Normal(mu, sd), mu=po.Normal(0, 1), sd=po.HalfNormal(1))
 LOGISTIC = po.Model(lambda a, b, x: po.Bernoulli(log_odds=a + b * x), a=REAL, b=REAL)
+TRIALS = po.Model(lambda n, p: po.Binomial(n, p), n=po.Poisson(30), p=po.Beta(1, 1))
 SAMPLE = np.random.default_rng(1).normal(size=10)
 
 
@@ -167,6 +168,67 @@ def test_change_point():
     assert peak.interval("k") == (kept.min(), kept.max())
 
 
+def test_an_unknown_number_of_trials():
+    model = po.Model(lambda n: po.Binomial(n, 0.3), n=po.Poisson(30))
+    y = np.array([0, 10, 100_001])
+    peak, n = model.maximum_likelihood(po.each(y)), np.arange(400_000)
+    heights = stats.binom.logpmf(y[:, None], n, 0.3)
+    kept = [n[row > row.max() - DROP] for row in heights]
+    assert peak.estimate["n"].tolist() == heights.argmax(axis=1).tolist()
+    assert np.transpose(peak.interval("n")).tolist() == [[x[0], x[-1]] for x in kept]
+
+
+def test_the_highest_serial_number():
+    model = po.Model(lambda n: po.DiscreteUniform(1, n), n=po.DiscreteUniform(1, 10**8))
+    peak = model.maximum_likelihood([5_000_017, 42, 77_777])
+    assert peak.interval("n") == (5_000_017, int(5_000_017 * np.exp(DROP / 3)))
+
+
+def test_unknown_trials_and_chance():
+    y, n = np.random.default_rng(1).binomial(200, 0.7, 60), np.arange(160, 2000)
+    heights = stats.binom.logpmf(y[:, None], n, y.mean() / n).sum(axis=0)
+    peak, kept = TRIALS.maximum_likelihood(y), n[heights > np.nanmax(heights) - DROP]
+    best = n[np.nanargmax(heights)]
+    assert peak.estimate == approx({"n": best, "p": y.mean() / best})
+    assert peak.interval("n") == (kept[0], kept[-1])
+    at_ends = [stats.binom.logpmf(y[:, None], n, p).sum(axis=0).max() for p in peak.interval("p")]
+    assert at_ends == approx([peak.log_likelihood - DROP] * 2)
+    vague = TRIALS.maximum_likelihood([16, 18, 22, 25, 21])
+    assert vague.interval("n").high == np.inf
+    assert vague.interval("p").low == approx(0, abs=1e-9)
+
+
+def test_the_frequency_of_a_wave():
+    rng, t = np.random.default_rng(1), np.arange(100.0)
+    true = rng.uniform(0.1, 3, (8, 1))
+    y = np.sin(true * t + rng.uniform(0, 6, (8, 1))) + rng.normal(size=(8, 100))
+    model = po.Model(
+        lambda a, b, w, sd: po.Normal(a * np.sin(w * t) + b * np.cos(w * t), sd),
+        a=REAL,
+        b=REAL,
+        w=po.Uniform(0.05, 3.1),
+        sd=POSITIVE,
+    )
+    assert model.maximum_likelihood(po.each(y)).estimate["w"] == approx(true[:, 0], abs=0.02)
+
+
+def test_a_small_distant_component_of_a_mixture():
+    rng = np.random.default_rng(1)
+    y = np.r_[rng.normal(0, 1, 60), rng.normal(3, 1, 60), rng.normal(40, 1, 6)]
+    model = po.Model(
+        lambda w, a, b, s, t: po.Mixture([po.Normal(a, s), po.Normal(b, t)], [w, 1 - w]),
+        w=po.Beta(1, 1),
+        a=po.Normal(0, 10),
+        b=po.Normal(0, 10),
+        s=po.HalfNormal(3),
+        t=po.HalfNormal(3),
+    )
+    parts = [
+        np.log(len(x) / 126) + stats.norm.logpdf(x, x.mean(), x.std()) for x in np.split(y, [120])
+    ]
+    assert model.maximum_likelihood(y).log_likelihood == approx(np.concatenate(parts).sum())
+
+
 def test_a_joint_prior_is_not_a_hierarchy():
     model = po.Model(
         lambda mu, tau: po.Normal(mu, precision=tau),
@@ -224,7 +286,13 @@ LAYER = po.Model(lambda p: po.Binomial(9, p), p=lambda m: po.LogitNormal(m, 1, s
         (LOGISTIC, [0, 0, 1, 1], {"x": [-1, -2, 3, 4]}, "separated"),
         (po.Model(lambda a, b: po.Uniform(a - b, a + b), a=REAL, b=POSITIVE), [3, 7], {}, "corner"),
         (po.Model(lambda b: po.Uniform(0, b), b=po.Uniform(0, 1)), 5, {}, "possible"),
-        (po.Model(lambda n: po.Binomial(n, 0.3), n=po.Poisson(30)), 9, {}, "DiscreteUniform"),
+        (
+            po.Model(lambda n: po.Binomial(n, 0.3), n=po.Poisson(9, size=2)),
+            [9, 4],
+            {},
+            "fixed range",
+        ),
+        (TRIALS, [0, 9, 1, 14, 2], {}, "never falls, however far n"),
         (LAYER, [1, 5], {}, "integrating out"),
         (po.Model(lambda x: po.Poisson(x), x=po.Flat(0, size=500)), np.ones(500), {}, "po.each"),
     ],

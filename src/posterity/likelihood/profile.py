@@ -6,6 +6,7 @@ farthest of these ends.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from math import prod
 
 import numpy as np
@@ -16,18 +17,42 @@ from posterity.distributions.multivariate.spaces import Simplex
 from posterity.distributions.support import Reals
 from posterity.likelihood.ascent import Peaks, ascend
 from posterity.likelihood.newton import Objective, rounding_unit
-from posterity.likelihood.search import continuous, highest
+from posterity.likelihood.search import highest, merged
 from posterity.likelihood.surface import LINEAR_LIMIT, LOG_LIMIT, Surface
 from posterity.likelihood.sweep import along, whole_range
+from posterity.likelihood.wholes import Wholes
 
 _VISIBLE_FALL = 8.0
+_DEAR = 1000  # with more observations, maximising at every point of a curve takes seconds
 
 
-def interval(surface: Surface, peaks: Peaks, name: str, drop: float) -> tuple[Array, Array]:
+def interval(
+    surface: Surface, wholes: Wholes, peaks: Peaks, name: str, drop: float
+) -> tuple[Array, Array]:
     """The two ends for every element of a parameter, each shaped `(elements, sets)`."""
     floor = highest(peaks).height - drop
-    peaks = peaks.take(np.flatnonzero(peaks.height >= floor[peaks.rows]))
-    firsts = np.flatnonzero(np.diff(peaks.rows, prepend=-1))
+    while True:
+        kept = peaks.take(np.flatnonzero(peaks.height >= floor[peaks.rows]))
+        firsts = np.flatnonzero(np.diff(kept.rows, prepend=-1))
+        lows, highs = _ends(surface, kept, name, floor)
+        if name == wholes.sparse:
+            lows, highs = (np.where(wholes.is_endless(kept), x * np.inf, x) for x in (lows, highs))
+        low, high = np.minimum.reduceat(lows, firsts, 1), np.maximum.reduceat(highs, firsts, 1)
+        if not wholes.sparse:
+            return low, high
+        # Whole numbers that were skipped beside the farthest ends may reach farther still.
+        farthest = (lows == low[:, kept.rows]) | (highs == high[:, kept.rows])
+        farthest = farthest.any(axis=0) & ~wholes.is_endless(kept)
+        # Where many tie, as at an edge of the range, a few of them will do.
+        rank = farthest.cumsum()
+        closer = wholes.between(peaks, kept.take(farthest & (rank - rank[firsts][kept.rows] < 8)))
+        if not len(closer.z):
+            return low, high
+        peaks = merged(peaks, closer)
+
+
+def _ends(surface: Surface, peaks: Peaks, name: str, floor: Array) -> tuple[Array, Array]:
+    """The ends that are reached from each peak, `(elements, peaks)`."""
     low = surface.reported(name, peaks.z, peaks.rows)
     high, parameter = low.copy(), surface.problem.parameters[name]
     if prod(parameter.free_shape) and not parameter.integer:
@@ -37,21 +62,24 @@ def interval(surface: Surface, peaks: Peaks, name: str, drop: float) -> tuple[Ar
         for element in range(len(low)):
             ends = _walk(kind(surface, name, element, both), side, floor[both.rows])
             low[element], high[element] = np.split(ends, 2)
-    return np.minimum.reduceat(low, firsts, axis=1), np.maximum.reduceat(high, firsts, axis=1)
+    return low, high
 
 
-def curve(surface: Surface, peaks: Peaks, name: str, element: int, x: Array) -> Array:
+def curve(
+    surface: Surface, wholes: Wholes, peaks: Peaks, name: str, element: int, x: Array
+) -> Array:
     """The profile log likelihood of one data set at `x`; NaN outside the element's range."""
     prior = surface.priors[name]
     if prior.discrete:
+        if name == wholes.sparse:
+            peaks = wholes.at(peaks.take(np.zeros(len(x), int)), x)
         taken = surface.reported(name, peaks.z, peaks.rows)[element]
         return np.where(taken == x[:, None], peaks.height, -np.inf).max(axis=1)
     if not _has_own_coordinates(surface, name):
         path = _Derived(surface, name, element, peaks.take(np.zeros(len(x), int)))
         targets = np.log(x / (1 - x)) if path.shares else x
-        targets = (
-            targets + (targets - path.start) / 4
-        )  # each point comes to rest short of its target
+        # Each point comes to rest short of its target.
+        targets = targets + (targets - path.start) / 4
         found = path.climb(
             np.arange(len(x)), np.where(np.isfinite(targets), targets, path.start), path.peaks.z
         )
@@ -60,11 +88,43 @@ def curve(surface: Surface, peaks: Peaks, name: str, element: int, x: Array) -> 
     free = prior._support.to_free(np.broadcast_to(x, (*prior.shape, 1, len(x))))
     positions = free.reshape(-1, len(x))[element]
     near = np.flatnonzero(peaks.height > peaks.height[0] - _VISIBLE_FALL)
-    starts = peaks.take(np.repeat(near, len(x)))
-    held = _Coordinate(surface, name, element, starts)
-    tiled = np.tile(np.nan_to_num(positions).clip(-held.limit, held.limit), len(near))
-    heights = held.climb(np.arange(len(tiled)), tiled, starts.z).height.reshape(len(near), -1)
-    return np.where(np.isnan(positions), np.nan, heights.max(axis=0))
+
+    def heights(positions: Array) -> Array:
+        starts = peaks.take(np.repeat(near, len(positions)))
+        held = _Coordinate(surface, name, element, starts)
+        tiled = np.tile(positions.clip(-held.limit, held.limit), len(near))
+        found = held.climb(np.arange(len(tiled)), tiled, starts.z)
+        return found.height.reshape(len(near), -1).max(axis=0)
+
+    result, inside = np.full(len(x), np.nan), np.flatnonzero(~np.isnan(positions))
+    if len(surface.continuous) > 1 and surface.problem.n_observations > _DEAR:
+        result[inside] = _sketch(
+            lambda i: heights(positions[inside[i]]), x[inside], peaks.height[0]
+        )
+    else:
+        result[inside] = heights(positions[inside])
+    return result
+
+
+def _sketch(heights_at: Callable[[Array], Array], x: Array, top: float) -> Array:
+    """Heights at ascending `x`, of which only enough are computed for the rest to look right."""
+    from scipy.interpolate import PchipInterpolator
+
+    wanted = np.unique(np.linspace(0, len(x) - 1, 17).astype(int))
+    heights, known = np.full(len(x), np.inf), np.zeros(len(x), bool)
+    while wanted.size:
+        found = np.maximum(heights_at(wanted), top - 2 * _VISIBLE_FALL)
+        wrong = np.abs(np.exp(found - top) - np.exp(heights[wanted] - top)) > 2e-3
+        heights[wanted], known[wanted] = found, True
+        knots = np.flatnonzero(known)
+        heights = PchipInterpolator(x[knots], heights[knots])(x)
+        # The peak itself may lie between two points that agree with their guesses.
+        beside = np.r_[knots.searchsorted(wanted[wrong]), heights[knots].argmax()]
+        middles = (
+            knots[beside] + knots[np.clip(beside + np.array([[-1], [1]]), 0, len(knots) - 1)]
+        ) // 2
+        wanted = np.setdiff1d(middles, knots)
+    return heights
 
 
 def _has_own_coordinates(surface: Surface, name: str) -> bool:
@@ -111,7 +171,7 @@ class _Coordinate(_Path):
         k = self._k = surface.slices[name].start + element
         limit = self.limit = surface.limits[k]
         self._f = Objective(surface, peaks.rows, surface.limits)
-        free = continuous(surface)
+        free = surface.continuous
         self._free = free[free != k]
         # Turn the basis so that only its first column moves this coordinate.
         turned = peaks.basis @ np.linalg.qr(peaks.basis[:, k, :, None], mode="complete").Q
@@ -169,7 +229,7 @@ class _Derived(_Path):
             return np.fmax(surface(z, sets[i]) - miss**2 / 2, -np.inf)
 
         f = Objective(penalised, np.arange(len(rows)), surface.limits)
-        found = ascend(f, z, self.peaks.basis[rows], continuous(surface))
+        found = ascend(f, z, self.peaks.basis[rows], surface.continuous)
         found.height[:] = surface(found.z[:, None], sets)[:, 0]
         return found
 
@@ -228,8 +288,7 @@ def _walk(path: _Path, side: Array, floor: Array) -> Array:
     settled[rows] = False
     unbounded = inner * side >= limit / 2
     if not (settled | unbounded).all():
-        sets = path.surface.problem.sets
-        place = f" in {sets.name(path.peaks.rows[np.argmin(settled | unbounded)])}" if sets else ""
+        place = path.surface.place(path.peaks.rows[np.argmin(settled | unbounded)])
         raise InputError(
             f"The profile likelihood of {path.name}{place} could not be followed to the end of "
             "its interval, as the other parameters have no clear maximum there. Use model.fit."

@@ -8,10 +8,11 @@ from posterity.core.errors import InputError, UnknownNameError, suggest
 from posterity.core.inputs import as_probability
 from posterity.core.lazy import special
 from posterity.core.linked import Array
+from posterity.distributions.numerics.variates import whole
 from posterity.likelihood import profile
-from posterity.likelihood.ascent import Peaks
 from posterity.likelihood.search import find_peaks, highest
 from posterity.likelihood.surface import Surface
+from posterity.likelihood.wholes import Wholes
 from posterity.problem import Problem
 from posterity.summaries.intervals import Interval
 
@@ -21,8 +22,7 @@ def maximize(problem: Problem) -> "MaximumLikelihood":
     if not problem.has_data:
         raise InputError("data is empty, so the likelihood is flat and has no maximum.")
     with np.errstate(all="ignore"):
-        surface = Surface(problem)
-        return MaximumLikelihood(surface, find_peaks(surface))
+        return MaximumLikelihood(Surface(problem))
 
 
 class _Estimates(dict[str, Any]):
@@ -48,9 +48,10 @@ class MaximumLikelihood:
         Interval(low=0.896503, high=5.37319)
     """
 
-    def __init__(self, surface: Surface, peaks: Peaks) -> None:
-        self._surface, self._peaks = surface, peaks
-        best = highest(peaks)
+    def __init__(self, surface: Surface) -> None:
+        self._surface, self._wholes = surface, Wholes(surface)
+        self._peaks = find_peaks(surface, self._wholes)
+        best = highest(self._peaks)
         self.estimate: dict[str, Any] = _Estimates(
             (name, self._result(name, surface.reported(name, best.z, best.rows)))
             for name in surface.problem.definition.names
@@ -68,7 +69,7 @@ class MaximumLikelihood:
         drop = special.erfinv(as_probability(prob)) ** 2
         self._surface.problem.require_unchanged()
         with np.errstate(all="ignore"):
-            ends = profile.interval(self._surface, self._peaks, name, drop)
+            ends = profile.interval(self._surface, self._wholes, self._peaks, name, drop)
         return Interval(*(self._result(name, end) for end in ends))
 
     def __repr__(self) -> str:
@@ -84,10 +85,10 @@ class MaximumLikelihood:
         """The profile log likelihood of one element at `x`, for a single data set."""
         element = np.ravel_multi_index(index, self._surface.priors[name].shape) if index else 0
         with np.errstate(all="ignore"):
-            return profile.curve(self._surface, self._peaks, name, int(element), x)
+            return profile.curve(self._surface, self._wholes, self._peaks, name, int(element), x)
 
     def _result(self, name: str, elements: Array) -> Any:
         problem = self._surface.problem
         parameter = problem.parameters[name]
         raw = elements.reshape(*parameter.shape, problem.n_sets, 1)
-        return problem.frame.result(raw.astype(np.int64) if parameter.integer else raw)
+        return problem.frame.result(whole(raw) if parameter.integer else raw)

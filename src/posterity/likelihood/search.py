@@ -1,44 +1,36 @@
 """Finding the peaks of each data set's likelihood, and refusing one that has no single maximum."""
 
-from math import prod
-
 import numpy as np
 
 from posterity.core.errors import InputError
 from posterity.core.limits import blocks, require_memory
 from posterity.core.linked import Array
 from posterity.core.streams import Stream
-from posterity.distributions.support import Integers
 from posterity.likelihood.ascent import Peaks, ascend, joined
-from posterity.likelihood.newton import Objective
+from posterity.likelihood.newton import Objective, newton, rounding_unit
 from posterity.likelihood.surface import LOG_LIMIT, Surface
 from posterity.likelihood.sweep import Kind, along, whole_range
+from posterity.likelihood.wholes import Wholes
 
 _SCOUTS = 16  # the best of this many points from the prior starts each ascent
 _CAPS = np.array([[16.0], [19], [22]])
 _MAX_LOOKS = 3
-_MAX_CASES = 100_000
 _SCAN = 1.25 ** np.arange(-2, 30)[:, None]  # in standard errors
+# Where there are several peaks: more starts a round, and evenly spaced looks along each axis.
+_MORE_STARTS, _QUIET_ROUNDS, _MAX_ROUNDS = 24, 2, 8
+_CLOSE_SCAN = np.r_[_SCAN, 1.5 * np.arange(10, 400)[:, None]]
 
 
-def continuous(surface: Surface) -> Array:
-    """The numbers of the coordinates that are not whole numbers."""
-    parameters = surface.problem.parameters
-    return np.flatnonzero([not parameters[surface.owner(k)].integer for k in range(surface.dim)])
-
-
-def find_peaks(surface: Surface) -> Peaks:
-    """The distinct peaks, by data set and highest first. Whole numbers are tried one by one."""
-    cases = _whole_number_cases(surface)
-    n_sets = surface.problem.n_sets
-    require_memory(n_sets * len(cases) * (surface.dim + 2) ** 2, "Trying every whole number")
+def find_peaks(surface: Surface, wholes: Wholes) -> Peaks:
+    """The distinct peaks, by data set and highest first."""
+    n_sets, n_cases = surface.problem.n_sets, len(wholes.cases)
+    require_memory(n_sets * n_cases * (surface.dim + 2) ** 2, "Trying the whole numbers")
     rng = Stream.from_rng(0).generator()
-    parts = blocks(n_sets, len(cases) * surface.dim * 200, 2**22)
     found = []
-    for part in parts:
-        found.append(_search(surface, np.r_[part], cases, rng))
+    for part in blocks(n_sets, n_cases * surface.dim * 200, 2**22):
+        found.append(_search(surface, np.r_[part], wholes, rng))
         if _cap_plateaus(surface, highest(found[-1])):
-            found[-1] = _search(surface, np.r_[part], cases, rng)
+            found[-1] = _search(surface, np.r_[part], wholes, rng)
     peaks = joined(found)
     _require_maximum(surface, highest(peaks))
     return peaks
@@ -48,36 +40,128 @@ def highest(peaks: Peaks) -> Peaks:
     return peaks.take(np.flatnonzero(np.diff(peaks.rows, prepend=-1)))
 
 
-def _search(surface: Surface, sets: Array, cases: Array, rng: "np.random.Generator") -> Peaks:
-    free = continuous(surface)
-    repeats = 1 if len(cases) > 1 or len(free) < 2 else _starts(surface)
-    rows = np.repeat(sets, len(cases) * repeats)
-    f = Objective(surface, rows, surface.limits)
-    held = np.tile(cases, (len(sets) * repeats, 1))[:, None]
+def merged(*parts: Peaks) -> Peaks:
+    """The distinct peaks, by data set and highest first."""
+    peaks = joined(list(parts))
+    peaks = peaks.take(np.lexsort((-peaks.height, peaks.rows)))
+    near = np.abs(np.diff(peaks.z, axis=0)) <= 0.01 * np.abs(peaks.basis[1:]).sum(axis=2)
+    return peaks.take(np.r_[True, (np.diff(peaks.rows) > 0) | ~near.all(axis=1)])
 
-    def scout(points: Array) -> tuple[Array, Array]:
-        points = np.where(np.isnan(held), points, held)
+
+def _search(surface: Surface, sets: Array, wholes: Wholes, rng: "np.random.Generator") -> Peaks:
+    free, cases = surface.continuous, wholes.cases
+    # Fewer starts where each is dear: with many observations, stray peaks are rare.
+    repeats = 6 if surface.problem.n_observations < 5000 else 2
+    repeats = 1 if len(cases) > 1 or len(free) < 2 else repeats
+    rows = np.repeat(sets, len(cases) * repeats)
+    scouts = surface.scatter(rng, rows, _SCOUTS if len(free) else 1)
+    z, _, basis = _scout(surface, rows, scouts, np.tile(cases, (len(sets) * repeats, 1)), rng)
+    peaks = merged(ascend(Objective(surface, rows, surface.limits), z, basis, free))
+    if wholes.sparse:
+        _require_fall(surface, peaks, wholes)
+        while len((closer := wholes.between(peaks, highest(peaks))).z):
+            peaks = merged(peaks, closer)
+    peaks = _look_around(surface, peaks, highest(peaks), _SCAN)
+    return peaks if len(cases) > 1 else _persist(surface, peaks, cases, rng)
+
+
+def _scout(
+    surface: Surface, rows: Array, scouts: Array, held: Array, rng: "np.random.Generator"
+) -> tuple[Array, Array, Array]:
+    """Each row's best scout, with its height and a basis. `held` is NaN where there is a choice."""
+    free = surface.continuous
+
+    def best_of(points: Array) -> tuple[Array, Array]:
+        points = np.where(np.isnan(held[:, None]), points, held[:, None])
         heights = surface(points, rows, check=True)
         return points[np.arange(len(rows)), heights.argmax(axis=1)], heights.max(axis=1)
 
-    scouts = surface.scatter(rng, rows, _SCOUTS if len(free) else 1)
     spread = 0.1 * np.median(np.abs(np.diff(scouts, axis=1, append=0)), axis=1)
     spread = np.where((spread > 0) & ((spread < 1) | (surface.limits > LOG_LIMIT)), spread, 1)
-    z, height = scout(scouts)
-    if len(free) and (height == -np.inf).any():  # the prior is far from any possible value
+    z, height = best_of(scouts)
+    if len(free) and (lost := height == -np.inf).any():  # the prior is far from any possible value
         wide = [rng.choice(whole_range(limit), (len(rows), 64)) for limit in surface.limits]
-        z = np.where(height[:, None] > -np.inf, z, scout(np.stack(wide, axis=-1))[0])
-    peaks = _distinct(ascend(f, z, (spread[..., None] * np.eye(surface.dim))[..., free], free))
-    lookouts = highest(peaks)
+        z[lost], height[lost] = (x[lost] for x in best_of(np.stack(wide, axis=-1)))
+    return z, height, (spread[..., None] * np.eye(surface.dim))[..., free]
+
+
+def _look_around(surface: Surface, peaks: Peaks, lookouts: Peaks, scan: Array) -> Peaks:
+    """`peaks`, and those that show along the axes from `lookouts`."""
     for _ in range(_MAX_LOOKS):
         known = peaks
-        peaks = _distinct(joined([known, _other_peaks(surface, lookouts, free)]))
+        peaks = merged(known, _other_peaks(surface, lookouts, scan))
         # Any new peak that rivals the best may hide a higher neighbour, so look from there too.
-        rival = peaks.height > highest(peaks).height[peaks.rows - sets[0]] - 3
-        names = [x.rows + 1j * np.round(x.height.clip(-1e30, 1e30), 5) for x in (peaks, known)]
-        if not len((lookouts := peaks.take(rival & ~np.isin(*names))).z):
+        rival = peaks.height > _top(peaks, peaks.rows) - 3
+        if not len((lookouts := peaks.take(rival & ~np.isin(_keys(peaks), _keys(known)))).z):
             break
     return peaks
+
+
+def _persist(surface: Surface, peaks: Peaks, held: Array, rng: "np.random.Generator") -> Peaks:
+    """Where there are several peaks, search on until some rounds have brought nothing higher."""
+    first, best = np.unique(_keys(peaks), return_index=True)[1], highest(peaks)
+    sets, counts = np.unique(peaks.rows[first], return_counts=True)
+    sets = sets[(counts > 1) | ~best.settled | (best.kinds >= Kind.FLAT).any(axis=1)]
+    quiet = np.zeros(len(sets), int)
+    for turn in range(_MAX_ROUNDS if len(surface.continuous) else 0):
+        if not sets.size:
+            break
+        peaks = _without_spikes(peaks)
+        before, rows = _top(peaks, sets), np.repeat(sets, _MORE_STARTS)
+        f = Objective(surface, rows, surface.limits)
+        scouts = surface.scatter(rng, rows, _SCOUTS)
+        scouts[::2] = _remixed(surface, peaks.take(peaks.rows.searchsorted(rows[::2])), rng)
+        z, height, basis, _ = newton(f, *_scout(surface, rows, scouts, held, rng))
+        close = np.flatnonzero(height > _top(peaks, rows) - 3)
+        found = ascend(f.take(close), z[close], basis[close], surface.continuous)
+        peaks = _without_spikes(merged(peaks, found))
+        risen = _top(peaks, sets) > before + 1e-6 * rounding_unit(before)
+        best = highest(peaks)
+        lookouts = best.take(np.isin(best.rows, sets[risen] if turn else sets))
+        peaks = _without_spikes(_look_around(surface, peaks, lookouts, _CLOSE_SCAN))
+        quiet = np.where(_top(peaks, sets) > before + 1e-6 * rounding_unit(before), 0, quiet + 1)
+        sets, quiet = sets[quiet < _QUIET_ROUNDS], quiet[quiet < _QUIET_ROUNDS]
+    return peaks
+
+
+def _remixed(surface: Surface, peaks: Peaks, rng: "np.random.Generator") -> Array:
+    """Scouts around some peaks, as widely spread as one observation would leave them.
+
+    Some coordinates borrow from another of their kind, which revives an idle part of a mixture.
+    """
+    shape, limits = (len(peaks.z), _SCOUTS, surface.dim), surface.limits
+    reach = np.linalg.norm(peaks.basis, axis=2) * np.sqrt(max(surface.problem.n_observations, 1))
+    z = np.where((limits == LOG_LIMIT) & (np.abs(peaks.z) > _CAPS[0]), 0, peaks.z)
+    reach = np.where(limits == LOG_LIMIT, np.minimum(reach, 1), reach)
+    lenders = rng.integers(surface.dim, size=shape)
+    lenders = np.where(limits[lenders] == limits, lenders, np.arange(surface.dim))
+    centre, reach = (np.take_along_axis(x[:, None], lenders, 2) for x in (z, reach))
+    return np.clip(centre + reach * rng.standard_normal(shape), -limits / 2, limits / 2)
+
+
+def _without_spikes(peaks: Peaks) -> Peaks:
+    """A mixture's component can shrink onto one observation. Prefer any round peak to that."""
+    ordinary = peaks.settled & (peaks.kinds == Kind.ROUND).all(axis=1) & np.isfinite(peaks.height)
+    spike = (peaks.kinds == Kind.UNBOUNDED).any(axis=1)
+    return peaks.take(~(spike & np.isin(peaks.rows, peaks.rows[ordinary])))
+
+
+def _top(peaks: Peaks, sets: Array) -> Array:
+    return peaks.height[peaks.rows.searchsorted(sets)]
+
+
+def _keys(peaks: Peaks) -> Array:
+    """Equal for peaks of one data set and one height."""
+    return peaks.rows + 1j * np.round(peaks.height.clip(-1e30, 1e30), 5)
+
+
+def _require_fall(surface: Surface, peaks: Peaks, wholes: Wholes) -> None:
+    ends = peaks.take(wholes.is_endless(peaks) & (peaks.height > -np.inf))
+    if (level := ends.height > _top(peaks, ends.rows) - 1e-7 * rounding_unit(ends.height)).any():
+        raise InputError(
+            f"The likelihood{surface.place(ends.rows[level][0])} has no maximum: it never falls, "
+            f"however far {wholes.sparse} goes. Give it a fixed range, or use model.fit."
+        )
 
 
 def _cap_plateaus(surface: Surface, best: Peaks) -> bool:
@@ -86,7 +170,7 @@ def _cap_plateaus(surface: Surface, best: Peaks) -> bool:
     The model's own arithmetic fails there: k / (k + mean) is all rounding error as k nears 1e16.
     """
     f, capped = Objective(surface, best.rows, surface.limits), False
-    for k in np.flatnonzero(surface.limits == LOG_LIMIT).tolist():
+    for k in surface.continuous[surface.limits[surface.continuous] == LOG_LIMIT].tolist():
         size, side = np.abs(best.z[:, k]), np.sign(best.z[:, k])
         if (far := (size > _CAPS) & (size < LOG_LIMIT)).any():
             level = far & (along(f, best.z, k, side * (_CAPS - 1)) > best.height - 1e-4)
@@ -97,18 +181,13 @@ def _cap_plateaus(surface: Surface, best: Peaks) -> bool:
     return capped
 
 
-def _starts(surface: Surface) -> int:
-    """Fewer where each is dear: with many observations, stray peaks are rare."""
-    return 6 if surface.problem.n_observations < 5000 else 2
-
-
-def _other_peaks(surface: Surface, best: Peaks, free: Array) -> Peaks:
+def _other_peaks(surface: Surface, best: Peaks, scan: Array) -> Peaks:
     """Look along each axis through some peaks, and climb the hills that show there."""
-    f = Objective(surface, best.rows, surface.limits)
+    f, free = Objective(surface, best.rows, surface.limits), surface.continuous
     starts, rows = [best.z[:0]], [np.empty(0, int)]
     for k in free:
         centre, far = best.z[:, k], whole_range(surface.limits[k])
-        offsets = np.concatenate([-_SCAN, [[0]], _SCAN]) * np.abs(best.basis[:, k]).max(axis=1)
+        offsets = np.concatenate([-scan, [[0]], scan]) * np.abs(best.basis[:, k]).max(axis=1)
         positions = np.concatenate([centre + offsets, np.tile(far[:, None], len(centre))])
         positions = np.sort(np.clip(positions, far[0], far[-1]), axis=0)
         heights = along(f, best.z, k, positions)
@@ -129,33 +208,6 @@ def _other_peaks(surface: Surface, best: Peaks, free: Array) -> Peaks:
             rows.append(found)
     chosen = np.concatenate(rows)
     return ascend(f.take(chosen), np.concatenate(starts), best.basis[chosen], free)
-
-
-def _distinct(peaks: Peaks) -> Peaks:
-    peaks = peaks.take(np.lexsort((-peaks.height, peaks.rows)))
-    near = np.abs(np.diff(peaks.z, axis=0)) <= 0.01 * np.abs(peaks.basis[1:]).sum(axis=2)
-    return peaks.take(np.r_[True, (np.diff(peaks.rows) > 0) | ~near.all(axis=1)])
-
-
-def _whole_number_cases(surface: Surface) -> Array:
-    """Coordinates for every combination of the whole-number parameters; NaN for the others."""
-    axes = []
-    for name, place in surface.slices.items():
-        prior, count = surface.priors[name], place.stop - place.start
-        if not (prior.discrete and count):
-            axes += [np.array([np.nan])] * count
-            continue
-        support = prior._support
-        if isinstance(support, Integers) and np.ptp(support.low) == np.ptp(support.high) == 0:
-            low, high = np.min(support.low), np.min(support.high)
-            if prod(map(len, axes)) * float(high - low + 1) ** count <= _MAX_CASES:
-                axes += [Integers(low, high).to_free(np.arange(low, high + 1))] * count
-                continue
-        raise InputError(
-            f"{name} is discrete, so each of its values must be tried, and at most {_MAX_CASES:,} "
-            "can be. Give it a fixed range, such as po.DiscreteUniform(1, 1000)."
-        )
-    return np.stack(np.meshgrid(*axes), -1).reshape(-1, len(axes)) if axes else np.empty((1, 0))
 
 
 def _require_maximum(surface: Surface, best: Peaks) -> None:
@@ -190,7 +242,4 @@ def _require_maximum(surface: Surface, best: Peaks) -> None:
         if found.any():
             row = int(found.any(axis=1).argmax())
             names = dict.fromkeys(surface.owner(int(k)) for k in np.flatnonzero(found[row]))
-            sets = surface.problem.sets
-            raise InputError(
-                message.format(", ".join(names), f" in {sets.name(row)}" if sets else "")
-            )
+            raise InputError(message.format(", ".join(names), surface.place(row)))

@@ -30,6 +30,7 @@ class Surface:
     Attributes:
         slices: The coordinates of each parameter.
         priors: Each parameter's prior, at the problem's probe.
+        continuous: The numbers of the coordinates that are not whole numbers.
         limits: The largest size of each coordinate.
         caps: The lowest and highest coordinates that are evaluated, `(2, sets, dim)`.
     """
@@ -50,6 +51,8 @@ class Surface:
                 f"The likelihood has {self.dim:,} free numbers, and at most {MAX_DIM} can be "
                 "maximised together. If the rows are separate data sets, mark them with po.each."
             )
+        whole = [problem.parameters[self.owner(k)].integer for k in range(self.dim)]
+        self.continuous = np.flatnonzero(np.logical_not(whole))
         self.limits = np.concatenate([_limits(prior) for prior in self.priors.values()])
         self.caps = np.multiply.outer([-1, 1], np.tile(self.limits, (problem.n_sets, 1)))
 
@@ -107,6 +110,10 @@ class Surface:
 
     def owner(self, coordinate: int) -> str:
         return next(name for name, place in self.slices.items() if coordinate < place.stop)
+
+    def place(self, position: int) -> str:
+        """The words that point an error at a data set."""
+        return f" in {self.problem.sets.name(int(position))}" if self.problem.sets else ""
 
     def _values(self, z: Array, sets: Array) -> tuple[dict[str, Array], Any, tuple[int, ...]]:
         # One data set's points all go along the samples axis, where the families are fastest.
