@@ -6,8 +6,8 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
+from scipy import stats
 
 import posterity as po
 
@@ -231,3 +231,14 @@ def test_any_levels_give_a_right_table_or_one_of_our_errors(levels, replicates):
     else:
         assert list(done.summary()["n"]) == [len(str(level)) for level in levels]
         assert list(done.results["a"][::replicates]) == levels
+
+
+def test_conditions_and_results_in_other_containers():
+    def trial(prior, replicates, rng):
+        return pd.DataFrame({"x": prior.rvs(replicates, random_state=rng)})
+
+    conditions = [{"prior": stats.beta(2, 3)}, {"prior": stats.norm(9, 1)}]
+    done = po.study(trial, conditions, replicates=4, rng=1)
+    assert done.summary()["prior"].tolist() == ["Beta(2, 3)", "Normal(9, 1)"]
+    *_, last = done.results.itertuples()
+    assert done.replay(last) == {"x": last.x}

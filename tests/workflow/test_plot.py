@@ -154,3 +154,30 @@ def test_refusals_leave_no_figure_behind():
         with pytest.raises(po.PosterityError, match=complaint):
             call()
     assert pyplot.get_fignums() == figures
+
+
+def test_the_profile_of_much_data_is_interpolated_closely():
+    y = np.random.default_rng(1).normal(size=2000)
+    model = po.Model(lambda mu, sd: po.Normal(mu, sd), mu=po.Normal(0, 9), sd=po.HalfNormal(9))
+    x, drawn = po.plot.likelihood(model.fit(y, draws=2000, rng=1), "mu").lines[0].get_data()
+    assert drawn == approx((1 + (x - y.mean()) ** 2 / y.var()) ** -1000, abs=2e-3)
+
+
+def test_replicates_of_a_large_layer_need_few_of_its_draws(monkeypatch):
+    rng = np.random.default_rng(1)
+    y = rng.poisson(rng.gamma(3, 2, 3000))
+    model = po.Model(
+        lambda mean: po.Poisson(mean),
+        mean=lambda rate: po.Gamma(3, rate=rate, size=3000),
+        rate=po.HalfNormal(2),
+    )
+    post = model.fit(y, rng=1)
+    monkeypatch.setattr(po.settings, "memory_limit", 8 * 3000 * 4000 / 2)
+    ax = po.plot.predictive(post)
+    observed = np.array([bar.get_height() for bar in ax.patches])
+    assert (np.abs(ax.lines[0].get_ydata() - observed) < 4 * np.sqrt(observed + 2)).all()
+
+
+def test_a_list_is_labelled_by_position():
+    ax = po.plot.densities([po.Beta(1, 1), po.Beta(8, 4)])
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["0", "1"]

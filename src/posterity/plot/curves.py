@@ -1,6 +1,5 @@
 """Densities and histograms."""
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from posterity.core.linked import Array
 from posterity.plot import canvas
 from posterity.plot.quantities import (
     Quantity,
+    by_label,
     ceiling,
     density,
     grid,
@@ -31,11 +31,11 @@ def densities(quantities: Any, *, xlabel: str = "", ax: "Axes | None" = None) ->
     """Several densities on one axis.
 
     Args:
-        quantities: A dict from labels to Distributions or Draws, or just one of them.
+        quantities: Distributions or Draws: a dict from labels to them, a list, or just one.
         xlabel: The name of the axis.
         ax: The Axes to draw on. By default, those of a new figure.
     """
-    named = quantities if isinstance(quantities, Mapping) else {"": quantities}
+    named = by_label(quantities)
     if not named:
         raise InputTypeError("quantities is empty. Give a dict such as {'prior': po.Beta(1, 1)}.")
     curves = {key: read_single(value, f"quantities[{key!r}]") for key, value in named.items()}

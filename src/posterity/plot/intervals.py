@@ -1,6 +1,5 @@
 """Many intervals, one above another."""
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from posterity.core.errors import InputError, InputTypeError
 from posterity.core.inputs import as_number, as_probability
 from posterity.core.linked import Array
 from posterity.plot import canvas
-from posterity.plot.quantities import frame_of, read
+from posterity.plot.quantities import by_label, frame_of, read
 from posterity.posterior import Posterior
 
 if TYPE_CHECKING:
@@ -91,7 +90,7 @@ def _rows(quantities: Any, name: str | None, prob: float) -> tuple[list[str], Ar
     elif name is not None:
         raise InputTypeError("name picks a parameter of a Posterior. Label others with a dict.")
     else:
-        named = quantities if isinstance(quantities, Mapping) else {"": quantities}
+        named = by_label(quantities)
         found = {
             key: _of_quantity(read(x, f"quantities[{key!r}]"), prob) for key, x in named.items()
         }

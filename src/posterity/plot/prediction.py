@@ -13,6 +13,7 @@ from posterity.plot.curves import bin_edges, draw_density, finish
 from posterity.plot.quantities import ceiling, density, grid, read_single, require_posterior, window
 from posterity.posterior import Posterior
 from posterity.problem import SOLE_SOURCE, simulation
+from posterity.samplers.collapsed import collapse
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -87,14 +88,26 @@ def _replicates(post: Posterior, source: str, stream: Stream) -> Array:
         max(_SIMULATED_VALUES // (problem.n_observations * problem.n_sets), 40), 2000, total
     )
     picks = np.linspace(0, total - 1, count).astype(int)
-    draws = post._values(problem.definition.likelihood.names)
-    values, hidden = {name: raw[..., picks] for name, raw in draws.items()}, (problem.n_sets, count)
+    values, hidden = _thinned(post, picks, stream), (problem.n_sets, count)
     parts = [
         simulation.simulate(problem, experiment, values, hidden, stream.child(number))[source]
         for number, experiment in enumerate(problem.experiments)
         if source in experiment.data
     ]
     return np.concatenate([np.asarray(part).reshape(-1, count) for part in parts]).T
+
+
+def _thinned(post: Posterior, picks: Array, stream: Stream) -> dict[str, Array]:
+    """The parameters at some draws. A large layer is drawn afresh, and only at those."""
+    layer = collapse(post._problem) if post._solution.integrated else None
+    sampled = [name for name in post if layer is None or name not in layer.names]
+    values = {name: raw[..., picks] for name, raw in post._values(sampled).items()}
+    if layer is not None:
+        rng, hidden = stream.child("layer").generator(), (post._problem.n_sets, len(picks))
+        with np.errstate(all="ignore"):
+            for block in layer.conditional(values).blocks:
+                values |= block.sample(rng, hidden)
+    return values
 
 
 def _draw_counts(ax: "Axes", observed: Array, replicates: Array, whole: bool, prob: float) -> None:

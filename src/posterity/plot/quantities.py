@@ -1,6 +1,6 @@
 """Reading what is to be drawn, and choosing the part of the axis that shows it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,13 @@ def read(value: Any, name: str) -> Quantity:
     if distribution._frame.rank:
         raise InputTypeError(f"{name} has Draws as parameters. Pass its .sample().")
     return distribution
+
+
+def by_label(quantities: Any) -> Mapping[Any, Any]:
+    """A dict as it is, a list of Distributions or Draws by position, or else one quantity."""
+    if isinstance(quantities, list | tuple) and all(hasattr(x, "cdf") for x in quantities):
+        return dict(enumerate(quantities))
+    return quantities if isinstance(quantities, Mapping) else {"": quantities}
 
 
 def read_single(value: Any, name: str) -> Quantity:

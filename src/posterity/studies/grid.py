@@ -17,6 +17,7 @@ import numpy as np
 from posterity.core.errors import InputError, InputTypeError
 from posterity.core.limits import require_memory
 from posterity.core.streams import Stream
+from posterity.distributions.from_scipy import from_scipy
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -68,8 +69,12 @@ class Grid:
 
 
 def read_grid(grid: Any) -> Grid:
-    """A dict of lists, which is crossed, or a DataFrame with a row for each condition."""
+    """A dict of lists, which is crossed, or a DataFrame or list of dicts with the conditions."""
     grid = {} if grid is None else grid
+    if isinstance(grid, list) and grid and all(isinstance(row, Mapping) for row in grid):
+        import pandas as pd
+
+        grid = pd.DataFrame(grid)
     is_table = "pandas" in sys.modules and isinstance(grid, sys.modules["pandas"].DataFrame)
     if not is_table and not isinstance(grid, Mapping):
         raise InputTypeError(
@@ -128,7 +133,8 @@ def _labels(values: Iterable[Any]) -> list[Any]:
         if value is None or isinstance(value, Number | str | tuple | date | timedelta | Enum):
             labels.append(value)
         else:
-            text = getattr(value, "__name__", None) or as_text(value)
+            shown = from_scipy(value, "grid") if hasattr(value, "rvs") else None
+            text = getattr(value, "__name__", None) or as_text(shown or value)
             numbers = alike.setdefault(text, {})
             number = numbers.setdefault(id(value), len(numbers) + 1)
             labels.append(text if number == 1 else f"{text} #{number}")

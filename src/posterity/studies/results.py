@@ -47,8 +47,11 @@ class Study:
         import pandas as pd
 
         conditions = self._grid.table()
-        columns: dict[str, Any] = {
-            name: conditions[name].array.repeat(self._replicates) for name in self._grid.names
+        columns: dict[Any, Any] = {
+            name: (x.to_numpy() if isinstance(x.dtype, np.dtype) else x.array).repeat(
+                self._replicates
+            )
+            for name, x in conditions.items()
         }
         columns["replicate"] = numbers = np.arange(self._rows)
         numbers %= self._replicates
@@ -93,7 +96,9 @@ class Study:
         Returns:
             The replicate's numbers. If it failed, its error is raised again, ready to debug.
         """
-        number = as_count(getattr(row, "name", row), "row", minimum=0)
+        number = as_count(
+            getattr(row, "Index" if isinstance(row, tuple) else "name", row), "row", minimum=0
+        )
         if number >= self._rows:
             raise InputError(f"There is no row {number}. They run from 0 to {self._rows - 1}.")
         condition, replicate = divmod(number, self._replicates)

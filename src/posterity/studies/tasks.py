@@ -159,6 +159,7 @@ def require_same_names(first: Mapping[str, Any], second: Mapping[str, Any]) -> N
 
 def _read(result: Any, size: int | None) -> dict[str, Array]:
     """What a trial returned: for each name, one number or else an array of `size`."""
+    result = dict(result) if hasattr(result, "iloc") else result  # a Series or a DataFrame
     if not isinstance(result, Mapping) or not result:
         raise InputTypeError(
             f"The trial must return a dict of numbers, such as {{'bias': 0.1}}, not {result!r:.80}."
