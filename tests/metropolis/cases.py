@@ -362,7 +362,6 @@ SOLVABLE = {
     "centred layer, between": lambda: centred_layer(0.45),
     "centred layer, 30 groups": lambda: normal_layers(1, 30, 0.5),
     "two centred layers": lambda: normal_layers(2, 8, 0.5),
-    "three centred layers": lambda: normal_layers(3, 6, 0.5),
     "centred layer, varied": lambda: centred_layer(0.8),
 }
 

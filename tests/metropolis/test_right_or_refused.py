@@ -27,8 +27,7 @@ def assert_right(case, post):
     assert 4 <= post[post.keys()[0]].values.shape[0] <= 32
 
 
-# The slowest is left to benchmarks/reliability.py.
-@pytest.mark.parametrize("name", [name for name in SOLVABLE if name != "three centred layers"])
+@pytest.mark.parametrize("name", SOLVABLE)
 def test_an_awkward_posterior_is_right(name):
     case = SOLVABLE[name]()
     assert_right(case, case.fit(1))

@@ -210,8 +210,11 @@ class _Driver:
         self.tick(-short.size * run.plan.draws)
         found = run.draws.take(short)
         factor = int(np.clip(np.ceil(1.3 * np.median(miss[short])), 2, 4 if run.plan.local else 2))
+        # A first failure gets another quick stage, before the far costlier walkers.
+        again = cohort.stage == LAST_QUICK_STAGE and cohort.effort == 1
         cohort = replace(
             cohort.take(short),
+            stage=cohort.stage - again,
             effort=min(cohort.effort * factor, MAX_EFFORT),
             walkers=pick(
                 found.x, rng.integers(run.plan.draws, size=(short.size, cohort.n_walkers))

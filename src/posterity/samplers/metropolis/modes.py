@@ -19,7 +19,7 @@ MAX_MODES = 32
 _MAX_ROUNDS = 16
 _MINOR = 10.0  # a mode this far below the largest, in log mass, is no reason to go on searching
 _NEGLIGIBLE = 25.0  # a mode this far below the largest, in log mass, is dropped
-_INITIAL_HEAVY_SHARE = 0.1
+_INITIAL_HEAVY_SHARE = 0.08
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ class Proposals(Points):
 
 def block_size(mixture: Mixture) -> int:
     """How many points to draw and score at a time."""
-    return max(256, min(2**16, 2**18 // (mixture.dim * mixture.size)))
+    return max(256, min(2**18, 2**20 // (mixture.dim * mixture.size)))
 
 
 def weigh(target: LogDensity, mixture: Mixture, x: Array) -> Points:

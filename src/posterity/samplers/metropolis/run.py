@@ -26,6 +26,7 @@ from posterity.samplers.metropolis.plans import Plan
 
 # With local steps, weights are capped near this multiple of their mean; see `Run.evidence`.
 _WEIGHT_CAP = 50.0
+_GROUP_POINTS = 2**16
 
 
 @dataclass(frozen=True)
@@ -148,8 +149,10 @@ def run_chains(
 
     block = block_size(mixture)
     per_chain = n_sets * length * plan.jumps
-    groups = [slice(0, plan.chains)] if plan.local else blocks(plan.chains, per_chain, block)
+    # The chains of a lone data set are what there is to share among threads.
+    together = plan.local or n_sets > 1
+    groups = [slice(0, plan.chains)] if together else blocks(plan.chains, per_chain, _GROUP_POINTS)
     jobs = list(zip(groups, rng.spawn(len(groups)), strict=True))
-    tallies = spread(run_group, jobs, target.work(max(per_chain, block)))
+    tallies = spread(run_group, jobs, target.work(max(per_chain, _GROUP_POINTS)))
     draws = Points(x.reshape(n_sets, dim, -1), weight.reshape(n_sets, -1))
     return Run(plan, draws, reduce(Tally.__add__, tallies), level)
