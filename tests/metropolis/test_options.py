@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from metropolis.cases import FLAT, banana
+from metropolis.cases import FLAT, banana, squared_mean
 from scipy import stats
 
 import posterity as po
@@ -108,6 +108,12 @@ def test_the_chains_of_a_random_walk_begin_at_the_start():
 def test_a_badly_scaled_random_walk_is_refused():
     with pytest.raises(po.ConvergenceError, match=r"x, has bulk ESS.*accepted.*thin=1"):
         normal(proposal=po.RandomWalk(0.01), thin=1, draws=2000)
+
+
+def test_a_random_walk_trapped_in_one_mode_is_refused():
+    walk = {"proposal": po.RandomWalk(0.2), "start": {"theta": 3}, "draws": 2000}
+    with pytest.raises(po.ConvergenceError, match="missed part of the posterior of theta"):
+        squared_mean().fit(1, **walk)
 
 
 def test_a_random_walk_respects_supports_integers_and_data_sets():

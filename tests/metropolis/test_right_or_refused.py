@@ -141,6 +141,11 @@ def test_arithmetic_that_fails_only_beyond_the_mass_is_harmless(log):
     assert abs(post["x"].mean() - 3) < 4 * post["x"].mcse()
 
 
+def test_integer_overflow_far_from_the_mass_is_harmless():
+    post = po.metropolis(lambda k: -100 * (k - 3) ** 2, {"k": po.Poisson(5)}, rng=1)
+    assert (post["k"].values == 3).all()
+
+
 def test_any_other_exception_is_raised_with_the_values():
     def log_likelihood(x):
         if x > 1:

@@ -17,6 +17,8 @@ from posterity.problem import Problem
 
 Values = dict[str, Array]
 
+_LARGE_INTEGER, _INCREDIBLE = 2**20, -1e4  # the second is a log prior density
+
 
 class ProblemDensity:
     """The posterior of the parameters `names`, given a log likelihood of those alone."""
@@ -67,6 +69,10 @@ class ProblemDensity:
         for name, free in self.split(z).items():
             value, term = self.problem.prior(name, values, sets, check=check)._from_free(free)
             values[name] = expand(value, (*self.parameters[name].shape, *z.shape[1:]))
+            if self.parameters[name].integer:
+                # Integer arithmetic wraps round without a sign, so give up before it can.
+                huge = flatten([np.abs(values[name]) > _LARGE_INTEGER]).any(axis=0)
+                term = np.where(huge & (term < _INCREDIBLE), np.nan, term)
             terms.append(term)
         return values, sum(terms[1:], terms[0])
 

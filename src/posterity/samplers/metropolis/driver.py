@@ -93,6 +93,8 @@ class _Driver:
             sets, mixture = target.take(rows), found.mixture(rows, size)
             stretch = tails.stretch_needed(sets, mixture)
             heavy = np.asarray(stretch.amount.any(axis=(1, 2)))
+            if heavy.any() and not self.density.proper:  # stretching would hide an endless tail
+                heavy &= tails.endless_direction(sets, mixture, mixture.centre[:, 0]) < 0
             cohorts.append(Cohort.begin(sets, mixture).take(~heavy))
             if heavy.any():
                 cohorts.append(

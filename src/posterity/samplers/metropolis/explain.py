@@ -31,7 +31,7 @@ def explain(
             return NO_DENSITY
         case Cause.OVER_BUDGET:
             names = ", ".join(density.parameters)
-            return f"Sampling {names} was cut short. {_likely_cause(density, z)} {limit}"
+            return f"Sampling {names} was cut short. {limit} {_likely_cause(density, z)}"
         case Cause.IMPROPER:
             return (
                 f"The posterior is improper: it does not fall away as {name} moves ever farther "

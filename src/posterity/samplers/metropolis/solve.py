@@ -234,6 +234,13 @@ def _solve_textbook(
         tick(-monitored[0].size)
 
     reasons = {}
+    expected = flatten(density.unpack(survey.z, np.arange(density.n_sets))[0].values())
+    for element, index in np.argwhere(_disagree(monitored, expected)).tolist():
+        if index not in survey.refusals:
+            reasons[index] = (
+                f"The chains missed part of the posterior of {density.label(element, free=False)}, "
+                "such as another mode. Change the proposal's scale, or leave start= out."
+            )
     for index in np.flatnonzero(misses.max(axis=0) > 1).tolist():
         worst = int(misses[:, index].argmax())
         mixing = describe_mixing(
@@ -254,3 +261,10 @@ def _solve_textbook(
         {"acceptance_rate": acceptance_rate, "thin": thin * same, "evaluations": spent * same},
         reasons | _reasons(density, survey, options),
     )
+
+
+def _disagree(first: Array, second: Array) -> Array:
+    """Whether two sets of draws that meet the contract differ clearly at a quartile."""
+    cuts = np.quantile(second, [0.25, 0.5, 0.75], axis=-1, keepdims=True)
+    gap = np.abs((first <= cuts).mean(axis=-1) - (second <= cuts).mean(axis=-1)).max(axis=0)
+    return np.asarray(gap > 5 * np.sqrt(1 / first.shape[-1] + 1 / second.shape[-1]))
