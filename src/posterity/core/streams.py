@@ -47,7 +47,7 @@ def _content(array: "np.ndarray") -> bytes:
     return repr((array.shape, sums)).encode()
 
 
-@dataclass(frozen=True)
+@dataclass
 class Stream:
     """A name for a sequence of random numbers. Different names give independent sequences."""
 

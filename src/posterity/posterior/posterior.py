@@ -1,5 +1,6 @@
 """What is known after the data."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
@@ -36,9 +37,20 @@ failure_handler: ContextVar[Callable[["Posterior"], bool]] = ContextVar(
 )
 
 
+class _FitStream(Stream):
+    """Named on first use: many exact fits are never drawn from, and need not be hashed."""
+
+    def __init__(self, seed: Stream, problem: Problem) -> None:
+        self._seed, self._problem = seed, problem
+
+    @cached_property
+    def key(self) -> bytes:  # type: ignore[override]
+        return self._seed.child("fit", self._problem.fingerprint).key
+
+
 def fit(problem: Problem, seed: Stream, options: Mapping[str, Any]) -> "Posterior":
     """Solve a problem with the options of `Model.fit`."""
-    method, stream = options.get("method", "auto"), seed.child("fit", problem.fingerprint)
+    method, stream = options.get("method", "auto"), _FitStream(seed, problem)
     solution = solve(problem, method, read_options(problem, options), stream)
     posterior = Posterior(problem, solution, stream, options)
     if options.get("strict", True) and solution.failures and not failure_handler.get()(posterior):
@@ -65,7 +77,7 @@ class Posterior:
     ) -> None:
         self._problem, self._solution, self._stream = problem, solution, stream
         self._options = options
-        self._frame = DrawsFrame(problem.sets, solution.draws, solution.chains).drawn_from(stream)
+        self._mark = os.urandom(8)  # made now, so that copies sent to workers share it
         self._draws: dict[str, Draws] = {}
         self._unseeded = prediction.UnseededCalls(stream)
 
@@ -226,6 +238,11 @@ class Posterior:
 
     def __repr__(self) -> str:
         return describe(self._problem, self._solution, self)
+
+    @cached_property
+    def _frame(self) -> DrawsFrame:
+        frame = DrawsFrame(self._problem.sets, self._solution.draws, self._solution.chains)
+        return frame.drawn_from(self._stream, self._mark)
 
     @cached_property
     def _evidence(self) -> tuple[Array, Array]:

@@ -4,7 +4,7 @@
 picks data sets by position, and the values then hold only those; None means all of them.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -87,12 +87,10 @@ class Problem:
         self.parameters: dict[str, Parameter] = {}
         self.probe: dict[str, Array] = {}
         self.probed_priors: dict[str, Distribution] = {}
-        self._identities: list[bytes] = []
         self._probe_priors()
         observed = self.experiments if definition.takes_data else ()
         self.probed_likelihoods = [self._probe_likelihood(experiment) for experiment in observed]
-        self._identity = _identify(self._identities, self.probed_likelihoods, self._probe_numbers())
-        self._probed = list(self.probed_priors.values())
+        self._probed_numbers = self._probe_numbers()
 
     @property
     def vectorized(self) -> bool:
@@ -122,6 +120,10 @@ class Problem:
     def fingerprint(self) -> bytes:
         """The identity of the problem, including any data hidden in a closure."""
         return self._identity + self.data_fingerprint
+
+    @cached_property
+    def _identity(self) -> bytes:
+        return _identify(self.probed_priors.values(), self.probed_likelihoods, self._probed_numbers)
 
     def prior(
         self, name: str, values: Values, sets: Any = None, *, check: bool = False
@@ -196,7 +198,7 @@ class Problem:
     def require_unchanged(self) -> None:
         """Refuse to go on if the model's functions no longer give what they gave."""
         try:
-            priors = [self.prior(name, self.probe)._fingerprint() for name in self.priors]
+            priors = [self.prior(name, self.probe) for name in self.priors]
             observed = self.experiments if self.definition.takes_data else ()
             likelihoods = [self.likelihood(experiment, self.probe) for experiment in observed]
             unchanged = _identify(priors, likelihoods, self._probe_numbers()) == self._identity
@@ -257,11 +259,10 @@ class Problem:
                 prior._require_unit_mass()
                 integer = isinstance(prior._support, Integers)
                 parameter = Parameter(prior.shape, prior._free_shape, integer, prior.proper)
-                found = parameter, _probe_values(prior, number, count, spread), prior._fingerprint()
+                found = parameter, _probe_values(prior, number, count, spread)
                 if prior is self.definition.priors[name]:
                     remembered[name] = found
-            self.parameters[name], self.probe[name], identity = found
-            self._identities.append(identity)
+            self.parameters[name], self.probe[name] = found
 
     def _probe_likelihood(self, experiment: Experiment) -> Sources:
         """Check the data, and the function itself when the model first meets these shapes."""
@@ -297,6 +298,8 @@ def _probe_values(prior: Distribution, number: int, count: int, spread: float) -
     return expand(values, (*prior.shape, values.shape[-2], count))
 
 
-def _identify(priors: list[bytes], likelihoods: list[Sources], numbers: list[Array]) -> bytes:
-    made = (d._fingerprint() for sources in likelihoods for d in sources.values())
-    return digest(b"".join([*priors, *made]), *numbers)
+def _identify(
+    priors: Iterable[Distribution], likelihoods: list[Sources], numbers: list[Array]
+) -> bytes:
+    made = [*priors, *(d for sources in likelihoods for d in sources.values())]
+    return digest(*(d._fingerprint() for d in made), *numbers)

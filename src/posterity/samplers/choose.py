@@ -22,10 +22,11 @@ _LARGE_LAYER = 1000
 
 
 def read_options(problem: Problem, options: Mapping[str, Any]) -> Options:
-    given = {name: value for name, value in options.items() if name not in ("method", "strict")}
-    for name, minimum in _COUNTS.items():
-        if given.get(name) is not None:
-            given[name] = as_count(given[name], name, minimum)
+    given = {
+        name: as_count(value, name, _COUNTS[name]) if name in _COUNTS else value
+        for name, value in options.items()
+        if value is not None and name not in ("method", "strict")
+    }
     large = any(prod(p.shape) >= _LARGE_LAYER for p in problem.parameters.values())
     draws = given.pop("draws", None) or (4_000 if large or problem.sets else 20_000)
     chains = given.get("chains") or 4
@@ -43,8 +44,9 @@ def solve(problem: Problem, method: str, options: Options, stream: Stream) -> So
                 return conjugate.solve(problem, options, stream)
         return PriorSolution(problem, options, stream)
     if method == "auto":
-        for sampler in (conjugate, collapsed):
-            with suppress(NotConjugateError):
-                return sampler.solve(problem, options, stream)
+        with suppress(NotConjugateError):
+            return conjugate.solve(problem, options, stream)
+        with suppress(NotConjugateError):
+            return collapsed.solve(problem, options, stream, insist=False)
         method = "metropolis"
     return SAMPLERS[method].solve(problem, options, stream)

@@ -42,9 +42,9 @@ class DrawsFrame(Frame):
     def result(self, raw: Array) -> Any:
         return self.wrap(raw)
 
-    def drawn_from(self, stream: Stream) -> "DrawsFrame":
+    def drawn_from(self, stream: Stream, mark: bytes | None = None) -> "DrawsFrame":
         """This frame, for values that one call has newly drawn from `stream`."""
-        fresh = DrawsFrame(self.sets, self.count, self.chains, {stream.key: os.urandom(8)})
+        fresh = DrawsFrame(self.sets, self.count, self.chains, {stream.key: mark or os.urandom(8)})
         return self.absorb(fresh) if self.origins else fresh
 
     def absorb(self, other: Frame) -> "DrawsFrame":
