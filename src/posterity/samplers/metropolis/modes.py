@@ -82,7 +82,7 @@ def _effort(target: Target) -> tuple[int, int]:
     """How many scouts, and climbers in a round: more where they cost next to nothing."""
     density = target.density
     work = density.n_sets * (density.cost + 30 * density.dim if density.vectorized else 4000)
-    scouts = np.clip(2**21 // work, 256 * min(density.dim, 4), 4096)
+    scouts = np.clip(2**21 // work, 512 * min(density.dim, 2), 4096)
     climbers = np.clip(2**19 // (work * (density.dim + 3) ** 2), 4, 16)
     return int(scouts), int(climbers)
 

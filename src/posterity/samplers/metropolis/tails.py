@@ -12,13 +12,13 @@ from operator import itemgetter
 import numpy as np
 
 from posterity.core.linked import Array
-from posterity.samplers.metropolis.density import Target, pick
+from posterity.samplers.metropolis.density import Target
 from posterity.samplers.metropolis.mixture import Mixture
 from posterity.samplers.metropolis.warps import Stretch
 
 _TAIL_RADII = np.array([30.0, 1e3])
 _FAR_RADII = np.array([1e20, 1e40])
-_RAYS, _BISECTIONS, _EDGES_EXAMINED = 24, 50, 3
+_CHORDS, _BISECTIONS, _EDGES_EXAMINED = 64, 50, 3
 _STRETCH = 2.5
 
 
@@ -83,16 +83,17 @@ def broken_edges(target: Target, draws: Array, failure: Array, failed: Array) ->
     `failure` is the nearest point that was NaN, in the sets where one `failed`. Under an improper
     prior, an overflow to -inf can also end a plateau that should go on for ever.
     """
-    broken = {}
+    broken: dict[int, Array] = {}
+    some = draws[..., :: -(-draws.shape[-1] // 256)]
     if (rows := np.flatnonzero(failed)).size:
-        broken = dict(_edges(target, draws, rows, failure[rows], only_failures=True))
+        broken |= _edges(target, some, rows, draws[rows, :, -1:], failure[rows], only_failures=True)
     if not target.density.proper:
-        extremes = pick(draws, np.concatenate([draws.argmin(axis=2), draws.argmax(axis=2)], axis=1))
-        through = np.concatenate([draws[..., :: -(-draws.shape[-1] // _RAYS)], extremes], axis=-1)
-        beyond = through + 4 * (through - draws[..., -1:])
-        rows, columns = np.nonzero(target(beyond) == -np.inf)
-        outer = beyond[rows, :, columns, None]
-        edges = _edges(target, draws, rows, outer, only_failures=False)
+        # Chords between draws leave the posterior through every part of its boundary.
+        inner = some[..., :_CHORDS]
+        outer = inner + 10 * (some[..., -inner.shape[-1] :] - inner)
+        rows, columns = np.nonzero(target(outer) == -np.inf)
+        ends = inner[rows, :, columns, None], outer[rows, :, columns, None]
+        edges = _edges(target, some, rows, *ends, only_failures=False)
         for row, found in groupby(edges, key=itemgetter(0)):
             for _, point in islice(found, _EDGES_EXAMINED):
                 if target.density.overflows(point, int(target.sets[row])):
@@ -101,17 +102,16 @@ def broken_edges(target: Target, draws: Array, failure: Array, failed: Array) ->
 
 
 def _edges(
-    target: Target, draws: Array, rows: Array, outer: Array, *, only_failures: bool
+    target: Target, draws: Array, rows: Array, inner: Array, outer: Array, *, only_failures: bool
 ) -> Iterator[tuple[int, Array]]:
-    """Bisect from a draw to each `outer` point, and give the edges that lie within the mass.
+    """Bisect from each `inner` point to its `outer`, and give the edges that lie within the mass.
 
-    An edge is harmless if the density falls below that of every draw before reaching it, as it
-    does before the logarithm of a negative scale.
+    An edge is harmless if the density falls below that of all the `draws` before reaching it, as
+    it does before the logarithm of a negative scale.
     """
     if not rows.size:
         return
-    floor = target(draws[..., :: -(-draws.shape[-1] // 256)]).min(axis=1) - 2
-    inner = draws[rows, :, -1:]
+    floor = target(draws).min(axis=1) - 2
     for _ in range(_BISECTIONS):
         middle = (inner + outer) / 2
         height, failed = (part[:, 0] for part in target.take(rows).score(middle))
