@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from posterity.core.errors import InputTypeError
+from posterity.core.errors import InputError, InputTypeError
 from posterity.core.hidden import Frame, broadcast_shapes, join
 from posterity.core.inputs import lift
 from posterity.core.limits import blocks, require_memory
@@ -93,6 +93,8 @@ def _read(named: Mapping[str, Any]) -> list[Any]:
                 raise InputTypeError(f"{name} has Draws as parameters. Pass its .sample().")
         else:
             value = Fixed(lift(value, name, finite=True))
+        if 0 in value.shape:
+            raise InputError(f"{name} is empty, so there is nothing to compare.")
         arms[name] = value
     broadcast_shapes({name: arm.shape for name, arm in arms.items()})
     return list(arms.values())

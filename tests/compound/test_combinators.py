@@ -179,3 +179,23 @@ def test_angles_over_draws_keep_to_one_turn():
 def test_quick_and_careful_moments_agree_in_one_array():
     d = po.Truncated(po.Pareto([30, 2.5, 1.5], 1), low=2)
     assert_allclose([d.mean(), d.var()], stats.pareto([30, 2.5, 1.5], scale=2).stats(), rtol=1e-7)
+
+
+def test_a_quantile_does_not_leap_from_a_plateau():
+    apart = po.Mixture([po.Normal(-2.5, 1), po.StudentT(30, 10_000, 14)])
+    expected = stats.t(30, 10_000, 14).ppf(stats.norm.cdf(-6) / 2)
+    assert po.Truncated(apart, low=-8.5).median() == pytest.approx(expected, abs=1e-4)
+    spiked = po.Mixture([po.Normal(0, 66), po.Binomial(3, 0.5)], [1e-6, 1 - 1e-6])
+    low, high = spiked.hpd(0.1)
+    assert (low, high) in [(k, k) for k in range(4)]
+
+
+def test_the_log_of_a_share_that_rounds_to_one():
+    found = po.Beta(0.04, 0.04).transform(np.log).sf(-1e-30)
+    assert found == pytest.approx(stats.beta(0.04, 0.04).cdf(1e-30))
+
+
+def test_truncating_an_endless_list_of_values():
+    halves = po.Poisson(3).transform(lambda k: k / 2, inverse=lambda x: 2 * x)
+    expected = stats.poisson(3).expect(lb=8, conditional=True) / 2
+    assert po.Truncated(halves, low=4).mean() == pytest.approx(expected)

@@ -150,3 +150,9 @@ def test_tiny_shapes_keep_finite_logs():
 def test_bad_input(make, message):
     with pytest.raises(po.PosterityError, match=message):
         make()
+
+
+def test_inverse_wishart_draws_may_overflow_but_are_never_nan():
+    draws = po.InverseWishart(2.001, np.eye(3)).sample(2000, rng=1).values
+    assert np.isinf(draws).any()
+    assert not np.isnan(draws).any()

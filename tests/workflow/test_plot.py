@@ -181,3 +181,9 @@ def test_replicates_of_a_large_layer_need_few_of_its_draws(monkeypatch):
 def test_a_list_is_labelled_by_position():
     ax = po.plot.densities([po.Beta(1, 1), po.Beta(8, 4)])
     assert [text.get_text() for text in ax.get_legend().get_texts()] == ["0", "1"]
+
+
+def test_a_likelihood_far_from_the_posterior_is_named_and_not_drawn():
+    post = po.Model(lambda mu: po.Normal(mu, 1), mu=po.Normal(0, 0.01)).fit(500)
+    texts = po.plot.prior_to_posterior(post).get_legend().get_texts()
+    assert texts[1].get_text() == "likelihood: off the axis, at 500"

@@ -38,6 +38,4 @@ def repairs(claim: Distribution) -> Iterator[tuple[Distribution, str]]:
     if {"a", "b"} <= arguments.keys():
         changes.append(({"a": arguments["b"], "b": arguments["a"]}, "a and b are swapped"))
     for change, slip in changes:
-        repaired = object.__new__(type(claim))
-        repaired._assemble({**arguments, **change}, claim._components, claim._options, claim._size)
-        yield repaired, slip
+        yield claim._rebuilt({**arguments, **change}, claim._components, claim._size), slip

@@ -113,6 +113,11 @@ class Hooks(Structure):
         """True if the density never falls and then rises, which allows short cuts."""
         return False
 
+    @property
+    def _atoms(self) -> list[Array]:
+        """Where point masses may lie, unless the distribution is discrete throughout."""
+        return []
+
     def _rough_quantile(self, p: Array, upper: bool) -> Array:
         """Where the search for a quantile starts."""
         if self._has_tails:

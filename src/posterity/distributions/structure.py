@@ -14,7 +14,7 @@ from posterity.core.hidden import PLAIN, Frame, Hidden, broadcast_shapes, expand
 from posterity.core.inputs import as_shape, require_aligned
 from posterity.core.linked import Array
 from posterity.core.streams import digest
-from posterity.distributions.domains import Domain, keep_valid
+from posterity.distributions.domains import LIMIT, Domain, keep_valid
 
 if TYPE_CHECKING:
     from posterity.distributions.base import Distribution
@@ -90,24 +90,31 @@ class Structure:
             label = f"{type(self).__name__}'s {name}"
             self._arguments[name] = keep_valid(ok, value, label, complaint)
 
+    def _rebuilt(
+        self, arguments: dict[str, Hidden], components: tuple["Distribution", ...], size: Shape
+    ) -> Self:
+        """The same family and options with another state, which is not checked."""
+        rebuilt = object.__new__(type(self))
+        rebuilt._assemble(arguments, components, self._options, size)
+        return rebuilt
+
     def _map(self, function: Callable[[Hidden], Hidden]) -> Self:
         """The same distribution with each argument, at any depth, moved to new hidden axes."""
-        mapped = object.__new__(type(self))
         arguments = {name: function(value) for name, value in self._arguments.items()}
         components = tuple(component._map(function) for component in self._components)
-        mapped._assemble(arguments, components, self._options, self._size)
-        return mapped
+        return self._rebuilt(arguments, components, self._size)
 
     def _select(self, mask: Array) -> Self | None:
         """The distributions where a raw `mask` holds, along the samples axis, if that is simple."""
         if prod(self._raw_shape) == 1 and not self._batch_shape:
             return self
-        if self._components or self._options or any(d.ndim for d in self.domains.values()):
+        if self._options or self._event_shape or any(d.ndim for d in self.domains.values()):
             return None
-        selected = object.__new__(type(self))
+        parts = tuple(d for x in self._components if (d := x._select(mask)) is not None)
+        if len(parts) < len(self._components):
+            return None
         chosen = {name: expand(x.raw, mask.shape)[mask] for name, x in self._arguments.items()}
-        selected._assemble({name: BATCH.wrap(x[None]) for name, x in chosen.items()}, (), (), ())
-        return selected
+        return self._rebuilt({name: BATCH.wrap(x[None]) for name, x in chosen.items()}, parts, ())
 
     def _leaves(self) -> Iterator[Hidden]:
         """Every argument, at any depth."""
@@ -175,9 +182,11 @@ class Structure:
         parameters = inspect.signature(type(self)).parameters.values()
         positional = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
         for position, (name, value) in enumerate(self._arguments.items(), len(shown)):
-            if positional[position : position + 1] != [name]:
+            is_limit = name in ("low", "high") and self.domains[name] is LIMIT
+            if is_limit or positional[position : position + 1] != [name]:
                 positional = []
-            shown.append(show(value) if positional else f"{name}={show(value)}")
+            if not (is_limit and np.isinf(value.raw).all()):
+                shown.append(show(value) if positional else f"{name}={show(value)}")
         if self._size:
             shown.append(f"size={self._size[0] if len(self._size) == 1 else self._size}")
         return f"{type(self).__name__}({', '.join(shown)})"

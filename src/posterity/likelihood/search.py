@@ -185,7 +185,7 @@ def _other_peaks(surface: Surface, best: Peaks, scan: Array) -> Peaks:
     """Look along each axis through some peaks, and climb the hills that show there."""
     f, free = Objective(surface, best.rows, surface.limits), surface.continuous
     starts, rows = [best.z[:0]], [np.empty(0, int)]
-    for k in free:
+    for k in free.tolist():
         centre, far = best.z[:, k], whole_range(surface.limits[k])
         offsets = np.concatenate([-scan, [[0]], scan]) * np.abs(best.basis[:, k]).max(axis=1)
         positions = np.concatenate([centre + offsets, np.tile(far[:, None], len(centre))])

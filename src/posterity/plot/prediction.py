@@ -47,7 +47,7 @@ def predictive(
     if not problem.n_observations:
         raise InputError("There are no observed data. Use po.plot.histogram(post.simulate()).")
     source = next(iter(sources)) if source is None and len(sources) == 1 else source
-    if source is None or source not in sources:
+    if not isinstance(source, str) or source not in sources:
         raise UnknownNameError(f"There are no data named {source!r}. {suggest(source, sources)}")
     seen = [e.data[source] for e in problem.experiments if source in e.data]
     observed = np.concatenate(

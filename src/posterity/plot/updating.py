@@ -58,8 +58,10 @@ def prior_to_posterior(
         tops.append(draw_density(ax, prior, x, "prior", color=canvas.GREY))
     if peak is None:
         ax.plot([], [], " ", label="likelihood: not available")
+    elif not ((y := _relative_likelihood(peak, name, index, x)) > 0.01).any():
+        estimate = np.asarray(peak.estimate[name])[index]
+        ax.plot([], [], " ", label=f"likelihood: off the axis, at {estimate:.4g}")
     else:
-        y = _relative_likelihood(peak, name, index, x)
         y /= np.nansum(y * (np.gradient(x) if len(x) > 1 else 1))
         draw_curve(
             ax, x, y, "likelihood (scaled)", whole=whole, color="C1", linestyle="--", zorder=3

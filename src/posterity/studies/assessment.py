@@ -1,7 +1,6 @@
 """The trial that `po.performance` runs at one condition: by simulation, or over all data sets."""
 
 from functools import partial
-from math import prod
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from posterity.core.limits import blocks
 from posterity.core.linked import Array
 from posterity.core.settings import settings
 from posterity.core.streams import Stream
+from posterity.distributions.numerics.rows import distinct_rows
 from posterity.posterior import Posterior
 from posterity.studies.enumeration import enumerate_data
 from posterity.studies.scenario import Replicates, Scenario
@@ -147,15 +147,6 @@ class Assessment:
 
 def _distinct(data: Replicates) -> tuple[Array, Array] | None:
     """For a few counts: the position of one copy of each data set, and which copy each one is."""
-    size = next(iter(data.values())).shape[-1]
-    if any(raw.dtype.kind == "f" for raw in data.values()):
-        return None
-    rows = np.concatenate([raw.reshape(-1, size) for raw in data.values()], dtype=np.int64)
-    lowest = rows.min(axis=1, keepdims=True)
-    lengths = (rows.max(axis=1) - lowest[:, 0] + 1).tolist()
-    if not 0 < len(rows) < 32 or prod(lengths) >= 2**62:
-        return None
-    kinds, copies = np.unique(np.ravel_multi_index(rows - lowest, lengths), return_inverse=True)
-    chosen = np.empty(len(kinds), dtype=np.intp)
-    chosen[copies] = np.arange(size)
-    return chosen, copies
+    columns = [column for raw in data.values() for column in raw.reshape(-1, raw.shape[-1])[:32]]
+    few_counts = 0 < len(columns) < 32 and all(column.dtype.kind != "f" for column in columns)
+    return distinct_rows(columns) if few_counts else None

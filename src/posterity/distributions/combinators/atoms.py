@@ -28,11 +28,6 @@ class Combinator(Distribution):
     def discrete(self) -> bool:  # type: ignore[override]
         return all(component.discrete for component in self._components)
 
-    @property
-    def _atoms(self) -> list[Array]:
-        """Where point masses may lie, unless the distribution is discrete throughout."""
-        return []
-
     @cached_property
     def _points(self) -> tuple[Array, Array]:
         """The atoms along a first axis, and their masses, which are 0 for repeats."""
@@ -227,9 +222,7 @@ def _rescaled(z: Array, firsts: Array, lasts: Array, factor: float) -> Array:
 
 def atoms_of(distribution: Distribution) -> list[Array]:
     """Where a distribution may have point masses, if it stands beside a density."""
-    if isinstance(distribution, Combinator) and not distribution.discrete:
-        return distribution._atoms
-    return list(distribution._values(0.0)) if distribution.discrete else []
+    return list(distribution._values(0.0)) if distribution.discrete else distribution._atoms
 
 
 def is_atom(distribution: Distribution, x: Array) -> Array:

@@ -6,11 +6,7 @@ import numpy as np
 
 from posterity.core.linked import Array
 from posterity.distributions.base import Shape
-from posterity.distributions.combinators.atoms import (
-    atoms_of,
-    just_below,
-    stacked,
-)
+from posterity.distributions.combinators.atoms import atoms_of, just_below, stacked
 from posterity.distributions.combinators.limited import Limited
 from posterity.distributions.combinators.ranges import span
 from posterity.distributions.domains import is_whole

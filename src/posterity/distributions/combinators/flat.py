@@ -8,7 +8,6 @@ import numpy as np
 from posterity.core.linked import Array
 from posterity.distributions.base import Distribution, Shape
 from posterity.distributions.domains import LIMIT
-from posterity.distributions.structure import show
 from posterity.distributions.support import Reals
 
 
@@ -41,8 +40,3 @@ class Flat(Distribution):
 
     def _sample_free(self, rng: "np.random.Generator", hidden: Shape) -> Array:
         return 2 * rng.standard_normal((*self._batch_shape, *hidden))
-
-    def __repr__(self) -> str:
-        ends = self._arguments.items()
-        shown = [f"{name}={show(end)}" for name, end in ends if not np.isinf(end.raw).all()]
-        return f"Flat({', '.join(shown + [f'size={self._size}'] * bool(self._size))})"

@@ -1,20 +1,15 @@
 """What Truncated and Censored share: one distribution and two limits."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
-from posterity.core.batch import BATCH
 from posterity.core.errors import InputTypeError
-from posterity.core.hidden import expand
 from posterity.core.linked import Array
 from posterity.distributions.base import Distribution, as_distribution
-from posterity.distributions.combinators.atoms import (
-    Combinator,
-)
+from posterity.distributions.combinators.atoms import Combinator
 from posterity.distributions.domains import LIMIT
 from posterity.distributions.numerics.elementary import choose
-from posterity.distributions.structure import show
 from posterity.distributions.support import Integers
 
 
@@ -50,21 +45,3 @@ class Limited(Combinator):
         x = choose(x < low, low, x) if (x < low).any() else x
         x = choose(x > high, high, x) if (x > high).any() else x
         return choose(invalid, np.nan, x) if (invalid := ~(low <= high)).any() else x
-
-    def _select(self, mask: Array) -> Self | None:
-        if self._raw_shape == (1, 1):
-            return self
-        if (whole := self._whole._select(mask)) is None:
-            return None
-        selected = object.__new__(type(self))
-        ends = {name: expand(x.raw, mask.shape)[mask] for name, x in self._arguments.items()}
-        selected._assemble(
-            {name: BATCH.wrap(x[None]) for name, x in ends.items()}, (whole,), (), ()
-        )
-        return selected
-
-    def __repr__(self) -> str:
-        ends = self._arguments.items()
-        shown = [f", {name}={show(end)}" for name, end in ends if not np.isinf(end.raw).all()]
-        size = f", size={self._size}" if self._size else ""
-        return f"{type(self).__name__}({self._whole!r}{''.join(shown)}{size})"

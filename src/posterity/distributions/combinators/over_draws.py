@@ -244,7 +244,5 @@ def _at_draws(given: Distribution, chosen: Array) -> Distribution:
         varies = leaf.raw.shape[-1] > 1
         raw = rearrange(leaf.raw, lambda x, at=positions: pick(x, at)) if varies else leaf.raw  # type: ignore[misc]
         arguments[name] = BATCH.wrap(raw)
-    picked = object.__new__(type(given))
     components = tuple(_at_draws(component, chosen) for component in given._components)
-    picked._assemble(arguments, components, given._options, ())
-    return picked
+    return given._rebuilt(arguments, components, ())

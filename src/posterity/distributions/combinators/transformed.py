@@ -138,6 +138,7 @@ class Transformed(Opaque, Combinator):
     def _back(self, y: Array) -> Array:
         """The inverse, which rounding must not move on to, off or across a point mass."""
         x, support = self._warp.inverse(y), self._base_range
+        x = np.asarray(x) if self.discrete else x  # lists of values are searched without logs
         if (outside := (x < support.low) | (x > support.high)).any():
             x = choose(outside, np.clip(np.asarray(x), support.low, support.high), x)
         whole = isinstance(support, Integers)

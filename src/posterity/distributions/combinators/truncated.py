@@ -190,7 +190,9 @@ class Truncated(Limited):
     def _values(self, tail: float) -> Array:
         if self._is_whole and (self._unimodal or np.isinf(self._whole._range.high).any()):
             return super()._values(tail)
-        values = stacked([self._whole._values(0.0)], self._raw_shape)
+        # The whole's list may be endless, so it stops at a like share of the mass that is kept.
+        tail = max(tail * float(np.nanmin(np.exp(self._log_mass), initial=1)), 1e-300)
+        values = stacked([self._whole._values(tail)], self._raw_shape)
         return np.clip(values, self._support.low, self._support.high)
 
     def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:

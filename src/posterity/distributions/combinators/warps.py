@@ -12,9 +12,9 @@ from posterity.core.batch import BATCH
 from posterity.core.errors import InputError, InputTypeError
 from posterity.core.hidden import Hidden, expand
 from posterity.core.limits import blocks
-from posterity.core.linked import Array, Linked, from_log, from_logit, rearrange
+from posterity.core.linked import Array, Linked, from_log, from_logit, link, rearrange
 from posterity.core.vectorize import Vectorized
-from posterity.distributions.numerics.elementary import choose, softplus
+from posterity.distributions.numerics.elementary import choose, log1mexp, softplus
 from posterity.distributions.support import Reals
 from posterity.summaries import transforms
 
@@ -60,7 +60,10 @@ class _Log(Known):
         return np.log(x)
 
     def inverse(self, y: Array) -> Array:
-        return from_log(np.asarray(y))
+        y = np.asarray(y)
+        if (y > 0).any() or not (y > -1e-6).any():
+            return from_log(y)
+        return link(np.exp(y), y, log1mexp(y))  # shares that would round to 1
 
     def log_slope(self, x: Array, support: Reals) -> Array:
         return -np.log(x)

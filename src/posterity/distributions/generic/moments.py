@@ -1,7 +1,5 @@
 """Moments by quadrature or summation, and the mode by search."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from posterity.core.linked import Array, from_log
@@ -10,9 +8,6 @@ from posterity.distributions.generic.quantiles import masses
 from posterity.distributions.numerics.elementary import choose
 from posterity.distributions.numerics.quadrature import Integrand
 from posterity.distributions.numerics.roots import find_peak
-
-if TYPE_CHECKING:
-    pass
 
 
 def mean_and_var(line: Line) -> tuple[Array, Array]:

@@ -33,7 +33,8 @@ def inverse_tail(distribution: "Hooks", p: Array, upper: bool) -> Array:
         return value, np.exp(distribution._log_density(x) + stretch - log_tail)
 
     low = np.nextafter(np.asarray(support.low, dtype=float), -np.inf)  # the end may hold mass
-    x = find_root(equation, low, support.high, start)
+    # A last step taken on trust could cross a point mass.
+    x = find_root(equation, low, support.high, start, 0 if distribution._atoms else 1e-9)
     # Beside 0 and 1, floats run out before logarithms do.
     cramped = (support.low == 0) & ((x < 1e-290) | (x > 1e290) | (support.high == 1) & (x > 0.9999))
     if not cramped.any() or distribution.discrete:

@@ -5,7 +5,7 @@ import numpy as np
 from posterity.core.errors import InputError
 from posterity.core.linked import Array
 from posterity.distributions.generic.line import RUNGS, Line
-from posterity.distributions.numerics.elementary import log1mexp
+from posterity.distributions.numerics.elementary import LOG_2, log1mexp
 from posterity.distributions.numerics.roots import along_first
 from posterity.summaries.intervals import count_up_to, pick
 
@@ -31,10 +31,13 @@ class Table:
 
     def log_tail(self, x: Array, upper: bool) -> Array:
         t = self.line.position(x) + self.line.whole
-        log, other = self._looked_up(t, upper), self._looked_up(t, not upper)
-        # The smaller tail is the accurate one, and gives the larger.
+        log = self._looked_up(t, upper)
         if (deep := log < _DEEP).any():
             log = self._integrated(t, upper, deep, log)
+        # The smaller tail is the accurate one, and gives the larger.
+        if (log < -LOG_2).all():
+            return log
+        other = self._looked_up(t, not upper)
         if (deep := other < _DEEP).any() and not self.line.whole:
             other = self._integrated(t, not upper, deep, other)
         return np.where(log < other, log, log1mexp(np.minimum(other, 0)))

@@ -27,7 +27,7 @@ from posterity.distributions.multivariate.triangular import (
     times,
 )
 from posterity.distributions.numerics.gamma import log_gamma_ratio
-from posterity.distributions.numerics.variates import gamma_variates
+from posterity.distributions.numerics.variates import gamma_variates, normal_variates
 from posterity.distributions.scalar import Normal, StudentT
 from posterity.distributions.scalar.family import one_of
 
@@ -94,7 +94,7 @@ class _Elliptical(Joint):
 
     def _sample_gap(self, rng: "np.random.Generator", shape: Shape) -> Array:
         return times(
-            self._root, rng.standard_normal((*shape[:-2], *self._event_shape, *shape[-2:]))
+            self._root, normal_variates(rng, (*shape[:-2], *self._event_shape, *shape[-2:]))
         )
 
 

@@ -27,8 +27,7 @@ class Joint(Distribution):
     def _marginal(self) -> Distribution:
         with np.errstate(all="ignore"):
             elements = self._elements()
-        elements._assemble(elements._arguments, elements._components, elements._options, self.shape)
-        return elements
+        return elements._rebuilt(elements._arguments, elements._components, self.shape)
 
     _logcdf = _of_each_element("_logcdf")
     _logsf = _of_each_element("_logsf")

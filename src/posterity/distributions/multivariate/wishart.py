@@ -90,7 +90,8 @@ class _Bartlett(Joint):
         below = rng.standard_normal((*batch, side * (side - 1) // 2, sets, samples))
         triangle[..., *np.tril_indices(side, -1), :, :] = below
         squares = 2 * gamma_variates(rng, self._half_dfs, (*batch, side, sets, samples))
-        diagonal(triangle)[...] = np.sqrt(squares)
+        # A root of exactly 0 would put NaN, and not infinity, in an inverse.
+        diagonal(triangle)[...] = np.maximum(np.asarray(np.sqrt(squares)), 1e-200)
         return triangle
 
 

@@ -56,8 +56,10 @@ def log1p_square(x: Array) -> Array:
     return patch(result, result == np.inf, lambda x: 2 * np.log(np.abs(x)), x)
 
 
-def log_sum_exp(logs: Array) -> Array:
-    """log(sum(exp(logs))) along the first axis."""
+def log_sum_exp(logs: Array, weights: Array | None = None) -> Array:
+    """log(sum(weights * exp(logs))) along the first axis."""
     top = logs.max(axis=0)
     top = np.where(np.isfinite(top), top, 0)
-    return np.log(np.exp(logs - top).sum(axis=0)) + top
+    terms = np.exp(logs - top)
+    summed = terms.sum(axis=0) if weights is None else np.maximum((terms * weights).sum(axis=0), 0)
+    return np.log(summed) + top

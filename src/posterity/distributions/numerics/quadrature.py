@@ -86,9 +86,7 @@ class Integrand:
             offsets, weights = (along_first(x, widths.ndim) * widths for x in _lobatto())
         # An empty panel is evaluated at its edge, which may lie just outside the support.
         logs = np.where(weights == 0, -np.inf, self.log(lows + offsets))
-        top = logs.max(axis=0)
-        top = np.where(np.isfinite(top), top, 0)
-        return np.log(np.maximum((np.exp(logs - top) * weights).sum(axis=0), 0)) + top
+        return log_sum_exp(logs, weights)
 
 
 def over_line(

@@ -23,12 +23,13 @@ def find_root(
 
     `function` gives its values and its slopes, or None to use `first_slope` and then secants. Steps
     that stray or stall give way to bisection, so even a jump is found exactly. Values within
-    `tolerance` of 0 are finished by one more step.
+    `tolerance` of 0 are finished by one more step, if that is short: on a plateau it could leap.
     """
     x = np.array(start, dtype=float)
     low, high = np.full(x.shape, low, dtype=float), np.full(x.shape, high, dtype=float)
     root, done = x, np.zeros(x.shape, dtype=bool)
     last_x, last_value, earlier_value = x, np.full(x.shape, np.inf), np.full(x.shape, np.inf)
+    last_step = np.zeros(x.shape)
     for turn in range(300):
         value, slope = function(x)
         if slope is None:
@@ -36,13 +37,16 @@ def find_root(
         low, high = np.where(value < 0, x, low), np.where(value >= 0, x, high)
         stepped, middle = x - value / slope, _middle(low, high)
         sound = (slope > 0) & (slope < np.inf) & (stepped >= low) & (stepped <= high)
-        close = sound & ((np.abs(value) <= tolerance) | (stepped == x) & (np.abs(value) < 1))
+        step, size = np.abs(stepped - x), np.abs(value)
+        short = step <= np.maximum(1e-7 * np.abs(x), 1e-3 * last_step)
+        close = sound & short & ((size <= tolerance) | (step == 0) & (size < 1))
         answer = np.where(close, stepped, np.where(np.isnan(value), np.nan, high))
         root = np.where(done, root, answer)
         done = done | close | np.isnan(value) | (middle <= low) | (middle >= high)
         if done.all():
             break
-        sound &= (stepped > low) & (stepped < high) & (np.abs(value) < 0.5 * np.abs(earlier_value))
+        sound &= (stepped > low) & (stepped < high) & (size < 0.5 * np.abs(earlier_value))
+        last_step = np.where(sound, step, 0)
         last_x, last_value, earlier_value = x, value, last_value
         if turn % 2:  # halving the length suits a narrow bracket, and halving the floats a vast one
             middle = np.where(high - low < 1e6, low / 2 + high / 2, middle)

@@ -18,7 +18,7 @@ def by_rows(function: Callable[..., Array], *arguments: Any) -> Array:
     if together.size < 256:
         return function(*arguments)
     columns = [np.broadcast_to(x, together.shape).ravel() for x in arguments]
-    chosen, places = _distinct(columns)
+    chosen, places = distinct_rows(columns) or (slice(None), slice(None))
     columns = [column[chosen] for column in columns]
     parts = map_blocks(
         lambda part: function(*(column[part] for column in columns)),
@@ -27,12 +27,12 @@ def by_rows(function: Callable[..., Array], *arguments: Any) -> Array:
     return np.concatenate(parts)[places].reshape(together.shape)
 
 
-def _distinct(columns: list[Array]) -> tuple[Any, Any]:
+def distinct_rows(columns: list[Array]) -> tuple[Array, Array] | None:
     """Indexes to some rows, and from those back to all, if a sample shows that rows repeat."""
     keys = np.asarray(sum(column * np.pi**-i for i, column in enumerate(columns)))
     sample = keys[:: len(keys) // _BLOCK + 1]
     if len(np.unique(sample, return_counts=True)[0]) > 0.9 * len(sample):
-        return slice(None), slice(None)
+        return None
     order = keys.argsort()
     new = np.zeros(len(keys), dtype=bool)
     new[0] = True
