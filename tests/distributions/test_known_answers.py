@@ -169,6 +169,11 @@ def test_parameters_that_have_underflowed():
         (lambda a: po.StudentT(a, 0, 2), 0.3, 1),
         (lambda a: po.Weibull(a, 2), 0.3, 1),
         (lambda a: po.Pareto(a, 2), 3.0, 1),
+        (lambda a: po.Dirichlet([a, 1, 2]), [0.2, 0.3, 0.5], 1),
+        (lambda a: po.Dirichlet([a, 2 * a, a]), [0.2, 0.3, 0.5], 2),
+        (lambda a: po.DirichletMultinomial(5, [1, a, a]), [1, 4, 0], 1),
+        (lambda a: po.DirichletMultinomial(5, [a, 2 * a, a]), [0, 5, 0], 0),
+        (lambda a: po.MultivariateStudentT(a, 0, np.eye(2)), [1, 4], 1),
     ],
 )
 def test_a_shape_that_has_underflowed(make, x, power):
@@ -178,9 +183,16 @@ def test_a_shape_that_has_underflowed(make, x, power):
     assert (np.asarray(shapes) == 0).any()
     expected = make(np.exp(-40)).logpdf(x) + power * (logs[tiny] + 40)
     with np.errstate(all="ignore"):
-        summed = distribution._total_log_density(np.full((2, 1, 1), float(x)))[0] / 2
+        summed = distribution._total_log_density(np.array([x, x], float)[..., None, None])[0] / 2
     for found in (np.asarray(distribution.logpdf(x)), summed):
         assert found[tiny] == pytest.approx(expected, rel=1e-9, abs=1e-9)
+
+
+def test_two_underflowed_shapes_keep_their_ratio():
+    shapes = po.Gamma(0.001, rate=1).sample(200, rng=1)
+    beta, tiny = po.Beta(shapes, 3 * shapes), np.asarray(shapes) < 1e-20
+    for found, expected in ((beta.mean(), 0.25), (beta.var(), 3 / 16), (beta.cdf(0.3), 0.75)):
+        assert np.asarray(found)[tiny] == pytest.approx(expected)
 
 
 def test_a_range_too_wide_for_floats_is_refused():

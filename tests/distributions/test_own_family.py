@@ -134,3 +134,8 @@ class Careless(Gumbel):
 def test_a_fit_refuses_a_density_without_its_constant(model):
     with pytest.raises(po.InputError, match=r"Careless.* adds up to"):
         model.fit([1.0, 2.0], rng=1)
+
+
+def test_a_peak_too_narrow_for_floats_is_not_blamed_on_its_constant():
+    model = po.Model(lambda shift: Gumbel(1e15 + shift, 1e-3), shift=po.Flat())
+    assert model.log_likelihood(1e15, shift=0) == pytest.approx(np.log(1e3) - 1)

@@ -184,6 +184,15 @@ def test_the_highest_serial_number():
     assert peak.interval("n") == (5_000_017, int(5_000_017 * np.exp(DROP / 3)))
 
 
+def test_a_list_of_values():
+    shares = po.Model(lambda p: po.Binomial(10, p), p=po.Finite([0.25, 0.6, 0.5, 0.75]))
+    peak = shares.maximum_likelihood(po.each([6, 10]))
+    assert peak.estimate["p"] == approx([0.6, 0.75])
+    assert np.array(peak.interval("p")) == approx(np.array([[0.5, 0.75], [0.75, 0.75]]))
+    trials = po.Model(lambda n: po.Binomial(n, 0.5), n=po.Finite([4, 10, 30]))
+    assert trials.maximum_likelihood(7).estimate == {"n": 10}
+
+
 def test_unknown_trials_and_chance():
     y, n = np.random.default_rng(1).binomial(200, 0.7, 60), np.arange(160, 2000)
     heights = stats.binom.logpmf(y[:, None], n, y.mean() / n).sum(axis=0)

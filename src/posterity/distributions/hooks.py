@@ -217,9 +217,13 @@ class Hooks(Structure):
             return
         for key in (slice(1), slice(-1, None)):
             one = few._map(lambda x, key=key: PLAIN.wrap(x.raw[..., key]))  # type: ignore[misc]
-            if not any(np.isnan(leaf.raw).any() for leaf in one._leaves()):
-                with np.errstate(all="ignore"):
-                    generic.Table(one._line)
+            if any(np.isnan(leaf.raw).any() for leaf in one._leaves()):
+                continue
+            with np.errstate(all="ignore"):
+                line = one._line
+                # Floats are too coarse to integrate a peak that is narrow and far from 0.
+                if np.ptp(line.marks) > 1e-9 * np.abs(line.centre):
+                    generic.Table(line)
 
     @property
     def _free_shape(self) -> Shape:

@@ -55,7 +55,7 @@ def _ends(surface: Surface, peaks: Peaks, name: str, floor: Array) -> tuple[Arra
     """The ends that are reached from each peak, `(elements, peaks)`."""
     low = surface.reported(name, peaks.z, peaks.rows)
     high, parameter = low.copy(), surface.problem.parameters[name]
-    if prod(parameter.free_shape) and not parameter.integer:
+    if prod(parameter.free_shape) and not surface.priors[name].discrete:
         both = peaks.take(np.tile(np.arange(len(peaks.z)), 2))
         side = np.repeat([-1.0, 1.0], len(peaks.z))
         kind = _Coordinate if _has_own_coordinates(surface, name) else _Derived
@@ -74,7 +74,7 @@ def curve(
         if name == wholes.sparse:
             peaks = wholes.at(peaks.take(np.zeros(len(x), int)), x)
         taken = surface.reported(name, peaks.z, peaks.rows)[element]
-        return np.where(taken == x[:, None], peaks.height, -np.inf).max(axis=1)
+        return np.where(np.isclose(taken, x[:, None], 1e-14, 0), peaks.height, -np.inf).max(axis=1)
     if not _has_own_coordinates(surface, name):
         path = _Derived(surface, name, element, peaks.take(np.zeros(len(x), int)))
         targets = np.log(x / (1 - x)) if path.shares else x

@@ -30,7 +30,7 @@ class Surface:
     Attributes:
         slices: The coordinates of each parameter.
         priors: Each parameter's prior, at the problem's probe.
-        continuous: The numbers of the coordinates that are not whole numbers.
+        continuous: The numbers of the coordinates that are not discrete.
         limits: The largest size of each coordinate.
         caps: The lowest and highest coordinates that are evaluated, `(2, sets, dim)`.
     """
@@ -51,8 +51,8 @@ class Surface:
                 f"The likelihood has {self.dim:,} free numbers, and at most {MAX_DIM} can be "
                 "maximised together. If the rows are separate data sets, mark them with po.each."
             )
-        whole = [problem.parameters[self.owner(k)].integer for k in range(self.dim)]
-        self.continuous = np.flatnonzero(np.logical_not(whole))
+        discrete = [self.priors[self.owner(k)].discrete for k in range(self.dim)]
+        self.continuous = np.flatnonzero(np.logical_not(discrete))
         self.limits = np.concatenate([_limits(prior) for prior in self.priors.values()])
         self.caps = np.multiply.outer([-1, 1], np.tile(self.limits, (problem.n_sets, 1)))
 

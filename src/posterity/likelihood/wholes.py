@@ -1,4 +1,4 @@
-"""Whole-number parameters: every value of a short range, and ever closer values of a long one."""
+"""Discrete parameters: every value of a short range, and ever closer values of a long one."""
 
 from math import prod
 
@@ -6,10 +6,11 @@ import numpy as np
 
 from posterity.core.errors import InputError
 from posterity.core.linked import Array
+from posterity.distributions import Finite
 from posterity.distributions.support import Integers
 from posterity.likelihood.ascent import Peaks, ascend
 from posterity.likelihood.newton import Objective
-from posterity.likelihood.surface import Surface
+from posterity.likelihood.surface import LOG_LIMIT, Surface
 
 _MAX_CASES = 100_000
 _FARTHEST = 1e12  # an endless range is followed this far, and that value stands for infinity
@@ -21,27 +22,32 @@ class Wholes:
     """The values to try.
 
     Attributes:
-        cases: Coordinates for combinations of the whole numbers; NaN for the other parameters.
+        cases: Coordinates for combinations of the discrete values; NaN for the other parameters.
         sparse: The parameter whose range is too long for `cases` to hold it all, if there is one.
     """
 
     def __init__(self, surface: Surface) -> None:
         self._surface, self.sparse = surface, ""
-        axes = []
+        axes: list[Array] = []
         for name, place in surface.slices.items():
             count = place.stop - place.start
-            if not (surface.priors[name].discrete and count):
+            prior, room = surface.priors[name], _MAX_CASES / prod(map(len, axes))
+            if not (prior.discrete and count):
                 axes += [np.array([np.nan])] * count
                 continue
-            self._range = _fixed_range(surface, name)
-            low, high = self._range.low, self._range.high
-            if prod(map(len, axes)) * float(high - low + 1) ** count <= _MAX_CASES:
-                values = np.arange(low, high + 1)
+            if isinstance(prior, Finite) and prior._arrays[0].size == len(prior._values(0)):
+                coordinates = prior._support.to_free(prior._arrays[0]).ravel()
+                axis = np.nan_to_num(coordinates).clip(-LOG_LIMIT, LOG_LIMIT)
+            elif (span := _fixed_range(surface, name)).high - span.low + 1 <= room ** (1 / count):
+                axis = span.to_free(np.arange(span.low, span.high + 1))
             elif len(surface.continuous) == surface.dim - 1:
-                self.sparse, self._k, values = name, place.start, _ladder(low, high)
+                self.sparse, self._k, self._range = name, place.start, span
+                axis = span.to_free(_ladder(span.low, span.high))
             else:
                 raise _too_many(name)
-            axes += [self._range.to_free(values)] * count
+            if len(axis) > room ** (1 / count):
+                raise _too_many(name)
+            axes += [axis] * count
         grid = np.stack(np.meshgrid(*axes), -1) if axes else np.empty((1, 0))
         self.cases = grid.reshape(prod(map(len, axes)), len(axes))
 

@@ -26,7 +26,7 @@ from posterity.distributions.multivariate.triangular import (
     squared_length,
     times,
 )
-from posterity.distributions.numerics.gamma import log_gamma_ratio
+from posterity.distributions.numerics.gamma import floored, log_gamma_ratio
 from posterity.distributions.numerics.variates import gamma_variates, normal_variates
 from posterity.distributions.scalar import Normal, StudentT
 from posterity.distributions.scalar.family import one_of
@@ -177,8 +177,8 @@ class MultivariateStudentT(_Elliptical):
         return stats.multivariate_t(*self._scipy_parameters(self._full_centre, scale, df))
 
     def _logpdf(self, x: Array) -> Array:
-        df, (side,) = self._arrays[0], self._event_shape
-        constant = log_gamma_ratio(df / 2, side / 2) - side / 2 * np.log(df * pi)
+        (df, less), (side,) = floored(self._arrays[0]), self._event_shape
+        constant = log_gamma_ratio(df / 2, side / 2) - side / 2 * np.log(df * pi) + less
         kernel = np.log1p(self._squared_distance(x - self._centre) / df)
         return constant - self._log_volume - (df + side) / 2 * kernel
 

@@ -64,8 +64,8 @@ class Dirichlet(Joint):
 
     def _logpdf(self, x: Array) -> Array:
         alpha = np.asarray(self._arrays[0])
-        terms = times(alpha - 1, np.log(x)) - log_gamma(alpha)
-        plain = terms.sum(axis=-3) + log_gamma(alpha.sum(axis=-3))
+        terms = times(alpha - 1, np.log(x)) - log_gamma(self._arrays[0])
+        plain = terms.sum(axis=-3) + log_gamma(sums_from_the_end(self._arrays[0])[..., 0, :, :])
         # In a corner the density may both vanish and blow up.
         plain = np.where((terms == -np.inf).any(axis=-3), -np.inf, plain)
         if not (alpha > LARGE).any():
@@ -180,12 +180,12 @@ def _require_categories(family: Distribution) -> None:
 
 def _against_later(vector: Array) -> tuple[Array, Array]:
     """Each element but the last, and the sum of those after it."""
-    return np.asarray(vector)[..., :-1, :, :], sums_from_the_end(vector)[..., 1:, :, :]
+    return vector[..., :-1, :, :], sums_from_the_end(vector)[..., 1:, :, :]
 
 
 def _chances(p: Array) -> tuple[Array, Array]:
     """The chance of each category, and of a later one, given that no earlier one came up."""
-    this, later = _against_later(p)
+    this, later = _against_later(np.asarray(p))
     spent = this + later == 0
     return this / (this + later + spent), (later + spent) / (this + later + spent)
 

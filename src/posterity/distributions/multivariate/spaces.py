@@ -17,9 +17,9 @@ from posterity.distributions.domains import (
     is_whole,
     keep_valid,
 )
+from posterity.distributions.numerics.gamma import has_underflowed
+from posterity.distributions.structure import Shape
 from posterity.distributions.support import Reals, Support
-
-Shape = tuple[int, ...]
 
 _ROUNDING = 1e-6  # how far a sum may be from 1, or a matrix from symmetry: float32 passes
 
@@ -66,8 +66,7 @@ class Simplex(Support):
 
     def to_free(self, x: Array, rng: "np.random.Generator | None" = None) -> Array:
         logs = np.log(x)
-        later = np.flip(np.logaddexp.accumulate(np.flip(logs, -3), axis=-3), -3)
-        return logs[..., :-1, :, :] - later[..., 1:, :, :]
+        return logs[..., :-1, :, :] - _log_sums_from_the_end(logs)[..., 1:, :, :]
 
 
 @dataclass(frozen=True, eq=False)
@@ -214,7 +213,13 @@ def shares_from_logs(logs: Array) -> Array:
 
 def sums_from_the_end(vector: Array) -> Array:
     """Each element plus all later ones."""
+    if has_underflowed(vector):
+        return from_log(_log_sums_from_the_end(np.log(vector)))
     return np.flip(np.cumsum(np.flip(np.asarray(vector), -3), axis=-3), -3)
+
+
+def _log_sums_from_the_end(logs: Array) -> Array:
+    return np.flip(np.logaddexp.accumulate(np.flip(logs, -3), axis=-3), -3)
 
 
 def sums_of_the_others(vector: Array) -> Array:

@@ -29,6 +29,13 @@ class BetaLike(Scalar):
     @property
     def _ab(self) -> tuple[Array, Array]:
         a, b = self._arrays[:2]
+        if has_underflowed(a, b):  # only their ratio still shows in tails and moments
+            logs = np.log(a), np.log(b)
+            lift = np.maximum(-300 - np.maximum(*logs), 0)
+            a, b = (
+                np.where(log < -300, np.exp(np.maximum(log + lift, -690)), x)
+                for log, x in zip(logs, (a, b), strict=True)
+            )
         return np.asarray(a), np.asarray(b)
 
     def _shares(self, x: Array) -> tuple[Array, Array]:
