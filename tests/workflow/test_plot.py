@@ -187,3 +187,14 @@ def test_a_likelihood_far_from_the_posterior_is_named_and_not_drawn():
     post = po.Model(lambda mu: po.Normal(mu, 1), mu=po.Normal(0, 0.01)).fit(500)
     texts = po.plot.prior_to_posterior(post).get_legend().get_texts()
     assert texts[1].get_text() == "likelihood: off the axis, at 500"
+
+
+def test_a_grid_prior_is_drawn_at_its_values():
+    shares = np.linspace(0, 1, 21)
+    post = po.Model(lambda p: po.Binomial(10, p), p=po.Finite(shares)).fit(7)
+    heights = shares**7 * (1 - shares) ** 3
+    ax = po.plot.prior_to_posterior(post)
+    assert ax.get_ylabel() == "probability"
+    for line in ax.lines[1:]:
+        assert np.array(line.get_data()) == approx(np.array([shares, heights / heights.sum()]))
+    assert po.plot.likelihood(post).lines[1].get_ydata() == approx(heights / heights.max())

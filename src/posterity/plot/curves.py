@@ -13,8 +13,9 @@ from posterity.plot.quantities import (
     by_label,
     ceiling,
     density,
-    grid,
+    is_discrete,
     is_whole,
+    positions,
     read_single,
     spikes,
     window,
@@ -42,10 +43,10 @@ def densities(quantities: Any, *, xlabel: str = "", ax: "Axes | None" = None) ->
     windows = [window(quantity) for quantity in curves.values()]
     ax = canvas.axes(ax)
     tops = [
-        draw_density(ax, quantity, grid(windows, is_whole(quantity)), key, fill=len(curves) < 6)
+        draw_density(ax, quantity, positions(quantity, windows), key, fill=len(curves) < 6)
         for key, quantity in curves.items()
     ]
-    finish(ax, max(tops), xlabel, all(map(is_whole, curves.values())))
+    finish(ax, max(tops), xlabel, *curves.values())
     return ax
 
 
@@ -76,7 +77,7 @@ def histogram(
     ax.stairs(heights, edges, fill=True, color="C0", alpha=0.35, linewidth=0)
     top = heights.max()
     if curve is not None:
-        x = grid([(edges[0], edges[-1])], is_whole(curve))
+        x = positions(curve, [(edges[0], edges[-1])])
         top = max(top, draw_density(ax, curve, x, "exact", color="C1"))
     ax.axvline(
         mean, ymax=0.92, color="C0", linestyle="--", label=f"mean {number(mean, high - low)}"
@@ -93,7 +94,7 @@ def histogram(
         label=shown,
     )
     ax.set_xlim(edges[0] - 0.03 * np.ptp(edges), edges[-1] + 0.03 * np.ptp(edges))
-    finish(ax, top, xlabel, whole)
+    finish(ax, top, xlabel, sample)
     return ax
 
 
@@ -102,7 +103,7 @@ def draw_density(
 ) -> float:
     """Draw one curve, and return the height that it needs."""
     y = density(quantity, x)
-    color = draw_curve(ax, x, y, label, whole=is_whole(quantity), fill=fill, **style)
+    color = draw_curve(ax, x, y, label, discrete=is_discrete(quantity), fill=fill, **style)
     # A point mass has no height on the scale of a density, so it gets that share of the Axes'.
     for point, mass in spikes(quantity):
         place = {"color": color, "transform": ax.get_xaxis_transform()}
@@ -113,10 +114,17 @@ def draw_density(
 
 
 def draw_curve(
-    ax: "Axes", x: Array, y: Array, label: object, *, whole: bool, fill: bool = False, **style: Any
+    ax: "Axes",
+    x: Array,
+    y: Array,
+    label: object,
+    *,
+    discrete: bool,
+    fill: bool = False,
+    **style: Any,
 ) -> Any:
-    """Draw a line or, for a few whole numbers, dots. Returns its colour."""
-    dots = whole and len(x) <= _BINS
+    """Draw a line or, for a few discrete values, dots. Returns its colour."""
+    dots = discrete and len(x) <= _BINS
     style = {"marker": "o", "markersize": 4, "linewidth": 0.7, **style} if dots else style
     (line,) = ax.plot(x, y, label=canvas.label(label), **style)
     if fill and not dots:
@@ -124,11 +132,12 @@ def draw_curve(
     return line.get_color()
 
 
-def finish(ax: "Axes", top: float, xlabel: str, whole: bool) -> None:
+def finish(ax: "Axes", top: float, xlabel: str, *drawn: Quantity) -> None:
     if ax.get_autoscaley_on() or ax.get_ylim()[1] < 1.2 * top:
         ax.set_ylim(0, 1.2 * top or 1)
-    canvas.name_axes(ax, xlabel or ax.get_xlabel(), "probability" if whole else "density")
-    if whole:
+    ylabel = "probability" if all(map(is_discrete, drawn)) else "density"
+    canvas.name_axes(ax, xlabel or ax.get_xlabel(), ylabel)
+    if all(map(is_whole, drawn)):
         ax.locator_params(axis="x", integer=True)
     if ax.get_legend_handles_labels()[0]:
         canvas.legend(ax)

@@ -10,7 +10,15 @@ from posterity.core.linked import Array
 from posterity.core.streams import Seed, Stream
 from posterity.plot import canvas
 from posterity.plot.curves import bin_edges, draw_density, finish
-from posterity.plot.quantities import ceiling, density, grid, read_single, require_posterior, window
+from posterity.plot.quantities import (
+    ceiling,
+    density,
+    is_whole,
+    positions,
+    read_single,
+    require_posterior,
+    window,
+)
 from posterity.posterior import Posterior
 from posterity.problem import SOLE_SOURCE, simulation
 from posterity.samplers.collapsed import collapse
@@ -55,20 +63,26 @@ def predictive(
     )
     if not observed.size:
         raise InputError(f"There are no observations of {source!r} yet.")
-    whole, xlabel = sources[source].discrete, "data" if source == SOLE_SOURCE else source
+    whole, xlabel = (
+        sources[source].discrete and not (observed % 1).any(),
+        "data" if source == SOLE_SOURCE else source,
+    )
 
     if len(problem.experiments) == 1 and not seen[0].shape and not problem.sets:
         made = post.predictive()
         predicted = read_single(made if source == SOLE_SOURCE else made[source], "The predictive")
-        x, ax = grid([window(predicted), (observed[0], observed[0])], whole), canvas.axes(ax)
-        if whole and len(x) <= 60:
+        x, ax = (
+            positions(predicted, [window(predicted), (observed[0], observed[0])]),
+            canvas.axes(ax),
+        )
+        if is_whole(predicted) and len(x) <= 60:
             y = np.nan_to_num(density(predicted, x))
             ax.bar(x, y, color="C0", alpha=0.45, label="predicted")
             top = ceiling(predicted, x, y)
         else:
             top = draw_density(ax, predicted, x, "predicted", fill=True, color="C0")
         ax.axvline(observed[0], color="C1", linewidth=2, label=f"observed ({observed[0]:g})")
-        finish(ax, top, xlabel, whole)
+        finish(ax, top, xlabel, predicted)
         return ax
 
     stream = post._stream.child("plot") if rng is None else Stream.from_rng(rng)

@@ -7,7 +7,7 @@ import numpy as np
 
 from posterity.core.errors import InputError, InputTypeError, UnknownNameError, suggest
 from posterity.core.linked import Array
-from posterity.distributions import Distribution, as_distribution
+from posterity.distributions import Distribution, Fixed, as_distribution
 from posterity.distributions.combinators.atoms import atoms_of
 from posterity.distributions.support import Integers
 from posterity.posterior import Posterior
@@ -82,9 +82,24 @@ def is_whole(quantity: Quantity) -> bool:
     return isinstance(quantity._support, Integers)
 
 
+def is_discrete(quantity: Quantity) -> bool:
+    """Whether it is drawn by its probabilities: it has whole values, or a list of them."""
+    listed = isinstance(quantity, Distribution) and quantity.discrete
+    return is_whole(quantity) or (listed and not isinstance(quantity, Fixed))
+
+
+def positions(quantity: Quantity, windows: Sequence[tuple[float, float]]) -> Array:
+    """Where to evaluate it: on a grid across the windows, or at its own list of values."""
+    if isinstance(quantity, Draws) or is_whole(quantity) or not is_discrete(quantity):
+        return grid(windows, is_whole(quantity))
+    with np.errstate(all="ignore"):
+        values = np.unique(np.asarray(quantity._values(1e-4)))
+    return values[np.isfinite(values)]
+
+
 def spikes(quantity: Quantity) -> list[tuple[float, float]]:
-    """The places and probabilities of any point masses, unless all values are whole numbers."""
-    if isinstance(quantity, Draws) or is_whole(quantity):
+    """The places and probabilities of any point masses, beside a density."""
+    if isinstance(quantity, Draws) or is_discrete(quantity):
         return []
     points = {float(np.ravel(atom)[0]) for atom in atoms_of(quantity)}
     return [(x, mass) for x in sorted(points) if (mass := float(np.exp(quantity.logpdf(x)))) > 0]
@@ -128,6 +143,6 @@ def density(quantity: Quantity, x: Array) -> Array:
 def ceiling(quantity: Quantity, x: Array, y: Array) -> float:
     """A height that shows the curve, but is not dragged up by a pole at an end of the range."""
     x, y = x[np.isfinite(y)], y[np.isfinite(y)]
-    if not y.size or is_whole(quantity) or 0 < y.argmax() < len(y) - 1:
+    if not y.size or is_discrete(quantity) or 0 < y.argmax() < len(y) - 1:
         return float(y.max(initial=0))
     return float(min(y.max(), 3 * np.interp(quantity.quantile([0.25, 0.75]), x, y).max()))

@@ -14,7 +14,16 @@ from posterity.distributions import Distribution
 from posterity.likelihood import MaximumLikelihood, maximize
 from posterity.plot import canvas
 from posterity.plot.curves import draw_curve, draw_density, finish, interval_label
-from posterity.plot.quantities import Quantity, ceiling, density, grid, is_whole, locate, window
+from posterity.plot.quantities import (
+    Quantity,
+    ceiling,
+    density,
+    is_discrete,
+    is_whole,
+    locate,
+    positions,
+    window,
+)
 from posterity.posterior import Posterior, fit
 from posterity.problem import Problem
 
@@ -40,7 +49,7 @@ def prior_to_posterior(
     """
     name, index, title = locate(post, name)
     posterior, prior = _marginal(post, name, index), _prior(post, name, index)
-    whole, windows = is_whole(posterior), [window(posterior)]
+    discrete, windows = is_discrete(posterior), [window(posterior)]
     peak = None
     with suppress(InputError):  # the legend says so
         found = maximize(post._problem)
@@ -48,7 +57,7 @@ def prior_to_posterior(
         peak, windows = found, [*windows, _near(ends, windows[0], 6)]
     if prior is not None:
         windows.append(_near(prior.quantile([0.01, 0.99]), windows[0], 0.75))
-    x = grid(windows, whole)
+    x = positions(posterior, windows)
 
     ax = canvas.axes(ax)
     tops = [0.0]
@@ -62,13 +71,14 @@ def prior_to_posterior(
         estimate = np.asarray(peak.estimate[name])[index]
         ax.plot([], [], " ", label=f"likelihood: off the axis, at {estimate:.4g}")
     else:
-        y /= np.nansum(y * (np.gradient(x) if len(x) > 1 else 1))
+        spaced = len(x) > 1 and (is_whole(posterior) or not discrete)
+        y /= np.nansum(y * (np.gradient(x) if spaced else 1))
         draw_curve(
-            ax, x, y, "likelihood (scaled)", whole=whole, color="C1", linestyle="--", zorder=3
+            ax, x, y, "likelihood (scaled)", discrete=discrete, color="C1", linestyle="--", zorder=3
         )
         tops.append(np.nanmax(y))
     tops.append(draw_density(ax, posterior, x, "posterior", fill=True, color="C0"))
-    finish(ax, max(tops), title, whole)
+    finish(ax, max(tops), title, posterior)
     return ax
 
 
@@ -92,14 +102,16 @@ def likelihood(
     ends, wide = (
         [np.asarray(end)[index] for end in peak.interval(name, p)] for p in (prob, max(prob, 0.998))
     )
-    credible, whole, bulk = posterior.hpd(prob), is_whole(posterior), window(posterior)
-    x = grid([bulk, credible, _near(ends, bulk, 30), _near(wide, bulk, 1)], whole)
+    credible, discrete, bulk = posterior.hpd(prob), is_discrete(posterior), window(posterior)
+    x = positions(posterior, [bulk, credible, _near(ends, bulk, 30), _near(wide, bulk, 1)])
     heights, relative = density(posterior, x), _relative_likelihood(peak, name, index, x)
 
     ax = canvas.axes(ax)
-    draw_curve(ax, x, relative, "likelihood", whole=whole, color="C1", linestyle="--", zorder=3)
+    draw_curve(
+        ax, x, relative, "likelihood", discrete=discrete, color="C1", linestyle="--", zorder=3
+    )
     scaled = heights / ceiling(posterior, x, heights)
-    draw_curve(ax, x, scaled, "posterior", whole=whole, fill=True, color="C0")
+    draw_curve(ax, x, scaled, "posterior", discrete=discrete, fill=True, color="C0")
     cut = np.exp(-(special.erfinv(prob) ** 2))
     ax.plot(np.clip(ends, x[0], x[-1]), [cut, cut], color="C1", linewidth=0.8, linestyle=":")
     bars = [("likelihood", ends, "C1", -0.06), ("HPD", credible, "C0", -0.12)]
