@@ -2,6 +2,9 @@
 
 import argparse
 import importlib
+import os
+
+os.environ.update(JAX_ENABLE_X64="1", JAX_NUM_CPU_DEVICES="2")  # before any peer imports JAX
 
 SUITES = ["metropolis", "hierarchical", "calls", "studies", "scaling"]
 

@@ -9,9 +9,6 @@ from scipy.optimize import minimize
 
 from benchmarks.targets import HITS, READS, proportion
 
-jax.config.update("jax_enable_x64", True)
-jax.config.update("jax_num_cpu_devices", 2)
-
 
 def on_two_devices(chains, shape=(2,)):
     """A contender for `race`, from a function of random keys."""

@@ -5,8 +5,10 @@ import joblib
 import numpy as np
 import pytest
 from scipy import stats
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import posterity as po
+from posterity.core.threads import map_blocks
 
 METHODS = pytest.mark.parametrize("method", ["exact", "metropolis"])
 MODEL = po.Model(lambda theta, n: po.Binomial(n, theta), theta=po.Beta(1, 1))
@@ -81,6 +83,17 @@ def test_models_and_posteriors_travel_to_workers():
         assert (theta - post["theta"]).std() == 0
         assert updated["theta"].mean() == post.update(1, n=2)["theta"].mean()
     assert (results[0][1] - results[2][1]).std() > 1  # each copy simulates afresh
+
+
+def test_blas_gets_its_threads_back(monkeypatch):
+    def blas_threads(_=None):
+        return {pool["num_threads"] for pool in threadpool_info() if "numpy" in pool["filepath"]}
+
+    monkeypatch.setattr(po.settings, "threads", 2)
+    with threadpool_limits(2):
+        before = blas_threads()
+        assert all(during <= {1} for during in map_blocks(blas_threads, range(4)))
+        assert blas_threads() == before
 
 
 def test_no_global_state_is_used_or_changed():

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from typing import TypeVar
+from functools import cached_property
+from threading import Lock
+from typing import Any, TypeVar
 
 from posterity.core.settings import settings
 
@@ -34,5 +36,36 @@ def map_blocks(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
 
     with single_threaded():
         context = copy_context()  # also carries NumPy's error state to the threads
-    with ThreadPoolExecutor(threads) as pool:
+    with _ONE_BLAS_THREAD, ThreadPoolExecutor(threads) as pool:
         return list(pool.map(lambda item: context.copy().run(function, item), items))
+
+
+class _OneBlasThread:
+    """BLAS's threads would fight ours for the cores, which slows a regression twentyfold.
+
+    The limit is the whole process's, so the last caller to leave puts it back.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._callers = Lock(), 0
+
+    @cached_property
+    def _libraries(self) -> Any:
+        from threadpoolctl import ThreadpoolController
+
+        return ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._callers:
+                self._limit = self._libraries.limit(limits=1, user_api="blas")
+            self._callers += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._callers -= 1
+            if not self._callers:
+                self._limit.restore_original_limits()
+
+
+_ONE_BLAS_THREAD = _OneBlasThread()
