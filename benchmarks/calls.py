@@ -96,7 +96,7 @@ def main():
 
     theta = genes()["theta"]
     exported = po.to_arviz(theta=theta)
-    times = seconds(lambda: po.summary(theta=+theta), lambda: az.summary(exported, kind="stats"))
+    times = seconds(lambda: po.summary(theta=theta), lambda: az.summary(exported, kind="stats"))
     report("`summary` of 4,844 × 4,000 draws", "ArviZ", "5×", *times)
 
     ours, theirs, _ = unvectorised()

@@ -4,31 +4,45 @@ import numpy as np
 
 from posterity.core.linked import Array
 
+_DIRECT_LAGS = 12
+
 
 def _split(x: Array) -> Array:
-    half = x.shape[-1] // 2
-    return np.concatenate([x[..., :half], x[..., x.shape[-1] - half :]], axis=-2)
+    half, odd = divmod(x.shape[-1], 2)
+    even = np.delete(x, half, axis=-1) if odd else x
+    return even.reshape(*x.shape[:-2], 2 * x.shape[-2], half)
 
 
 def ess(x: Array) -> Array:
     """Geyer's initial monotone sequence estimate on split chains. Constant draws count in full."""
-    total = x.shape[-2] * x.shape[-1]
+    total, shape = x.shape[-2] * x.shape[-1], x.shape[:-2]
     if x.shape[-1] < 8:
-        return np.full(x.shape[:-2], float(total))
-    x = _split(x)
+        return np.full(shape, float(total))
+    x = _split(x.reshape(-1, *x.shape[-2:]))
     length = x.shape[-1]
     means = x.mean(axis=-1, keepdims=True)
-    spectrum = np.fft.rfft(x - means, n=1 << (2 * length - 1).bit_length())
-    covariance = np.fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=-2)) / length
-    between = means.var(axis=-2, ddof=1)
-    variance = covariance[..., :1]
-    with np.errstate(all="ignore"):
-        fall = variance * length / (length - 1) - covariance[..., : length // 2 * 2]
-        correlation = 1 - fall / (variance + between)
-    correlation[..., 0] = 1
-    pairs = correlation[..., 0::2] + correlation[..., 1::2]
-    time = 2 * np.maximum(np.minimum.accumulate(pairs, axis=-1), 0).sum(axis=-1) - 1
-    return np.asarray(total / np.fmax(time, 1))
+    x, between = x - means, means.var(axis=-2, ddof=1)
+
+    def pair_sums(covariance: Array, between: Array) -> Array:
+        variance = covariance[:, :1] / length
+        with np.errstate(all="ignore"):
+            correlation = 1 - (variance * length / (length - 1) - covariance / length) / (
+                variance + between
+            )
+        correlation[:, 0] = 1
+        pairs = correlation[:, 0::2] + correlation[:, 1::2]
+        return np.maximum(np.minimum.accumulate(pairs, axis=-1), 0)
+
+    # Most chains forget within a few steps, and those lags cost far less than a transform.
+    lags = range(min(_DIRECT_LAGS, length // 2 * 2))
+    products = np.stack([np.vecdot(x[..., lag:], x[..., : length - lag]) for lag in lags], axis=-1)
+    pairs = pair_sums(products.mean(axis=-2), between)
+    sums = pairs.sum(axis=-1)
+    if (slow := pairs[:, -1] > 0).any():
+        spectrum = np.fft.rfft(x[slow], n=1 << (2 * length - 1).bit_length())
+        covariance = np.fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=-2))
+        sums[slow] = pair_sums(covariance[:, : length // 2 * 2], between[slow]).sum(axis=-1)
+    return np.reshape(total / np.fmax(2 * sums - 1, 1), shape)
 
 
 def split_rhat(x: Array) -> Array:

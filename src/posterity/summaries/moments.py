@@ -14,11 +14,11 @@ def mean(x: Array) -> Array:
         return x.mean(axis=-1, keepdims=True)
 
 
-def std(x: Array) -> Array:
+def std(x: Array, centre: Array | None = None) -> Array:
     with np.errstate(all="ignore"):
-        deviations = x - x.mean(axis=-1, keepdims=True)
+        deviations = x - (mean(x) if centre is None else centre)
         result = _root_mean_square(deviations)
-        if not np.all((result > 1e-140) & (result < 1e140)):  # squares may have left the floats
+        if not _is_ordinary(result):
             scale = np.abs(deviations).max(axis=-1, keepdims=True)
             result = np.where(scale == 0, 0, scale * _root_mean_square(deviations / scale))
     return np.where(np.isnan(result), np.inf, result)
@@ -27,15 +27,15 @@ def std(x: Array) -> Array:
 def mcse(x: Array, ordered: Array, chains: int, sd: Array | None = None) -> Array:
     sd = std(x) if sd is None else sd
     with np.errstate(all="ignore"):
-        scaled = (x - ordered[..., x.shape[-1] // 2, None]) / np.where(sd > 0, sd, 1)
+        scaled = x if _is_ordinary(sd) else x / np.where(sd > 0, sd, 1)
         by_chain = scaled.reshape(*x.shape[:-1], chains, x.shape[-1] // chains)
         error = sd / np.sqrt(ess(by_chain))[..., None]
-        heavy = np.fmax(tail_shape(ordered), tail_shape(-ordered[..., ::-1])) > _HEAVIEST_SHAPE
+        heavy = _heavier_tail(ordered) > _HEAVIEST_SHAPE
     return np.where(heavy[..., None] | np.isinf(sd) | (x.shape[-1] < 2), np.inf, error)
 
 
-def tail_shape(ordered: Array) -> Array:
-    """The generalised Pareto shape of the upper tail; NaN where there is no tail to measure.
+def _heavier_tail(ordered: Array) -> Array:
+    """The larger generalised Pareto shape of the two tails; NaN where there is none to measure.
 
     This is the moment estimator of Dekkers, Einmahl and de Haan (1989), measured from the median.
     """
@@ -43,14 +43,20 @@ def tail_shape(ordered: Array) -> Array:
     length = int(min(count / 5, 3 * np.sqrt(count)))
     if length < 20:
         return np.full(ordered.shape[:-1], np.nan)
-    tail = ordered[..., -length - 1 :].astype(float) - ordered[..., count // 2, None]
-    logs = np.log(tail[..., 1:] / tail[..., :1])
-    first, second = logs.mean(axis=-1), (logs**2).mean(axis=-1)
+    tails = np.stack([ordered[..., -length - 1 :], ordered[..., length::-1]], dtype=float)
+    tails -= ordered[..., count // 2, None]
+    logs = np.log(tails[..., 1:] / tails[..., :1])
+    first, second = logs.mean(axis=-1), np.vecdot(logs, logs) / length
     # A small, distant mode looks like a heavy tail, except that its last few draws lie together.
-    last_spread = (logs[..., -19:] - logs[..., -20, None]).mean(axis=-1)
-    return np.minimum(first + 1 - 0.5 / (1 - first**2 / second), 2 * last_spread)
+    last_spread = logs[..., -19:].mean(axis=-1) - logs[..., -20]
+    return np.fmax(*np.minimum(first + 1 - 0.5 / (1 - first**2 / second), 2 * last_spread))
+
+
+def _is_ordinary(scale: Array) -> bool:
+    """Whether the squares of numbers this large are still floats."""
+    return bool(np.all((scale > 1e-140) & (scale < 1e140)))
 
 
 def _root_mean_square(deviations: Array) -> Array:
-    squares = np.einsum("...i,...i->...", deviations, deviations)[..., None]
-    return np.asarray(np.sqrt(squares / max(deviations.shape[-1] - 1, 1)))
+    squares = np.vecdot(deviations, deviations)[..., None]
+    return np.sqrt(squares / max(deviations.shape[-1] - 1, 1))

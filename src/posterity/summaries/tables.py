@@ -58,13 +58,14 @@ def columns_of(draws: Draws, prob: float) -> Columns:
 
     def summarise(block: slice) -> Array:
         x = rows[block]
-        ordered, sd = np.sort(x, axis=-1), moments.std(x)
+        ordered, mean = np.sort(x, axis=-1), moments.mean(x)
+        sd = moments.std(x, mean)
         median = intervals.quantile(ordered, np.array(0.5))
         ends = (*intervals.equal_tails(ordered, prob), *intervals.shortest(ordered, prob))
         error = moments.mcse(x, ordered, draws.frame.chains, sd)
-        return np.hstack([moments.mean(x), sd, median, *ends, error])
+        return np.hstack([mean, sd, median, *ends, error])
 
-    parts = map_blocks(summarise, blocks(len(rows), draws.frame.count))
+    parts = map_blocks(summarise, blocks(len(rows), draws.frame.count, 2**19))
     values = np.vstack([np.empty((0, len(COLUMNS))), *parts])
     shape = (*draws.raw.shape[:-1], 1)
     return {column: values[:, i].reshape(shape) for i, column in enumerate(COLUMNS)}
