@@ -199,3 +199,15 @@ def test_truncating_an_endless_list_of_values():
     halves = po.Poisson(3).transform(lambda k: k / 2, inverse=lambda x: 2 * x)
     expected = stats.poisson(3).expect(lb=8, conditional=True) / 2
     assert po.Truncated(halves, low=4).mean() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (po.Truncated(po.Pareto(2.01, 1), low=3), stats.pareto(2.01, scale=3)),
+        *((po.as_distribution(d), d) for d in (stats.fisk(2.5), stats.gamma(0.1, loc=1))),
+    ],
+    ids=["Pareto", "Fisk", "gamma"],
+)
+def test_moments_that_lean_on_an_end(ours, theirs):
+    assert (ours.mean(), ours.var()) == pytest.approx(theirs.stats(), rel=1e-7)

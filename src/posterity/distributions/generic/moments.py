@@ -55,10 +55,16 @@ def subdivide(edges: Array, parts: int) -> Array:
 def _side(line: Line, upper: bool) -> list[Array]:
     """The first two moments of the distance beyond the centre on one side."""
     distribution, centre = line.distribution, line.value(line.centre)[0]
-    # Tails are smoother than the density, and count any point masses.
-    by_tails = distribution._has_tails and not line.whole
+    # Tails are smoother than the density, and count any point masses. But SciPy's fail far out.
+    endless = np.isinf(line.support.high if upper else line.support.low)
+    by_density = line.whole or (endless.all() and not distribution._components)
+    by_tails = distribution._has_tails and not by_density
     edges = np.maximum(line.edges, line.centre) if upper else np.minimum(line.edges, line.centre)
-    last, decay = edges[-1 if upper else 0], _decay(line, upper)
+    decay = _decay(line, upper)
+    # On a log scale, a moment that barely converges still has some way to go when floats end.
+    is_cut = endless & ~line.is_linear & (decay < 2.1)
+    edges = np.where(is_cut, edges.clip(-690, 690), edges)
+    last = edges[-1 if upper else 0]
 
     def moment(order: int) -> Array:
         def log(t: Array) -> Array:
@@ -75,8 +81,8 @@ def _side(line: Line, upper: bool) -> list[Array]:
         if (diverges := decay <= order + 1e-9).all():
             return np.full(line.shape, np.inf)
         inside = np.exp(Integrand(log, line.whole).total(edges))
-        beyond = np.exp(log(last)) * np.abs(last) / (decay - order)
-        return np.where(diverges, np.inf, inside + np.where(line.is_linear, beyond, 0))
+        beyond = np.exp(log(last)) * np.where(is_cut, 1, np.abs(last)) / (decay - order)
+        return np.where(diverges, np.inf, inside + np.where(line.is_linear | is_cut, beyond, 0))
 
     return [moment(1), moment(2)]
 
