@@ -292,7 +292,7 @@ def centred_layer(spread):
     )
     (mu_mean, mu_sd), (tau_mean, tau_sd), (small, _) = on_grid(log_weight, mu, tau, tau < 0.06)
     return Case(
-        lambda theta: (y * np.log(theta) + (30 - y) * np.log1p(-theta)).sum(),
+        lambda theta, **_: (y * np.log(theta) + (30 - y) * np.log1p(-theta)).sum(),
         {
             "mu": po.Normal(0, 2),
             "tau": po.HalfNormal(1),

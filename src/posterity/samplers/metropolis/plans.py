@@ -1,6 +1,6 @@
 """How many chains to run and for how long. This is fixed before the first draw is kept."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class Plan:
     jumps: int
     local: int
     burn_in: int  # draws discarded from each chain
-    final: bool = False  # whether a run that falls short is the end
+    final: bool  # whether a run that falls short is the end
 
     @property
     def thin(self) -> int:
@@ -60,22 +60,19 @@ def jumps_needed(stickiness: Array) -> Array:
 
 
 def make_plan(request: Request, cohort: Cohort, jumps: int) -> Plan:
-    """A plan within the budget. No `jumps` asks for a token run, to have some draws to show."""
-    local = cohort.walks and jumps > 0 and (jumps > 16 or cohort.effort > 2)
-    chains = count_chains(request, cohort.target.density.n_sets, local=local)
-    plan = Plan(request.draws, chains, max(jumps, 1), int(local), _BURN_IN)
-    affordable = (request.budget - cohort.spent) // plan.evaluations
-    final = not jumps or cohort.effort >= MAX_EFFORT or affordable < 3 * cohort.effort
+    """A plan within the budget. No `jumps` asks for a token run, to have some draws to show.
+
+    A local step costs a call of the density to itself, so only the longest plans take them.
+    """
+    n_sets = cohort.target.density.n_sets
+    affordable = int((request.budget - cohort.spent) / (request.draws + 32 * _BURN_IN))
+    wanted = jumps * cohort.effort
+    final = not jumps or cohort.effort >= MAX_EFFORT or affordable < 3 * wanted
     final |= not cohort.can_go_on(request.draws, request.budget)
-    if request.thin:
-        steps = request.thin // 2 * local
-        plan = replace(plan, jumps=request.thin - steps, local=steps)
-        final |= cohort.effort > 8
-    elif affordable < 1:
-        plan = replace(plan, jumps=1, local=0)
-    elif jumps:
-        effort = min(cohort.effort, affordable)
-        plan = replace(plan, jumps=plan.jumps * effort, local=plan.local * effort)
-    if request.warmup is not None:
-        plan = replace(plan, burn_in=-(-request.warmup // plan.thin))
-    return replace(plan, final=final)
+    final |= request.thin is not None and cohort.effort > 8
+
+    thin = request.thin or max(1, min(wanted, affordable))
+    local = thin // _JUMPS[-1] * cohort.walks
+    chains = count_chains(request, n_sets, local=local > 0)
+    burn_in = _BURN_IN if request.warmup is None else -(-request.warmup // thin)
+    return Plan(request.draws, chains, int(thin - local), int(local), burn_in, final)

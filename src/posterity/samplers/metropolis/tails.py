@@ -18,6 +18,7 @@ from posterity.samplers.metropolis.warps import Stretch
 
 _TAIL_RADII = np.array([30.0, 1e3])
 _FAR_RADII = np.array([1e20, 1e40])
+_DEEPEST_PLATEAU = -1e5  # in log density, below the centre
 _CHORDS, _BISECTIONS, _EDGES_EXAMINED = 64, 50, 3
 _STRETCH = 2.5
 
@@ -55,12 +56,12 @@ def endless_direction(target: Target, mixture: Mixture, hints: Array) -> Array:
     """
     centre, factor, sd = _main_component(mixture)
     directions = np.concatenate([sd * np.eye(mixture.dim), factor, centre, hints - centre], axis=-1)
-    near, far = np.moveaxis(
-        target(_rays(centre, directions, _FAR_RADII)).reshape(len(centre), 2, -1, 2), -1, 0
-    )
+    height = target(np.concatenate([centre, _rays(centre, directions, _FAR_RADII)], axis=-1))
+    centre_height = np.nan_to_num(height[:, :1], neginf=0)
+    near, far = np.moveaxis((height[:, 1:] - centre_height).reshape(len(centre), 2, -1, 2), -1, 0)
     falls = near - far > np.log(_FAR_RADII[1] / _FAR_RADII[0]) + 0.5
     moves = (np.abs(directions) > 1e-6 * sd).any(axis=1)
-    endless = ((far > -np.inf) & ~falls).any(axis=1) & moves
+    endless = ((far > _DEEPEST_PLATEAU) & ~falls).any(axis=1) & moves
     lead = np.abs(directions / sd)[np.arange(len(sd)), :, endless.argmax(axis=1)].argmax(axis=1)
     return np.where(endless.any(axis=1), lead, -1)
 
