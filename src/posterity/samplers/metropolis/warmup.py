@@ -21,7 +21,7 @@ def try_out(cohort: Cohort, draws: int, rng: "np.random.Generator") -> tuple[Coh
     if cohort.walks:
         return walk(cohort, proposals, pilot, rng)
     if cohort.stage:  # the centre is fitted by now, so lean towards what is still short of draws
-        lean = np.exp(np.clip(proposals.weight - pilot.level, 0, 4) / 2)
+        lean = np.exp(0.8 * np.clip(proposals.weight - pilot.level, 0, 4))
         pilot = replace(pilot, lesson_count=pilot.count * lean)
     return cohort, pilot
 
