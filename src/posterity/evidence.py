@@ -10,6 +10,7 @@ from posterity.core.hidden import Frame, Hidden, join
 from posterity.core.inputs import as_probability, lift, require
 from posterity.core.limits import blocks
 from posterity.core.linked import Array
+from posterity.core.sets import place
 from posterity.distributions.numerics.quadrature import over_line
 from posterity.posterior import Posterior
 from posterity.problem import Problem
@@ -111,7 +112,9 @@ def bayes_factor(*, null: Posterior, alternative: Posterior) -> BayesFactor:
     _require_same_data(null._problem, alternative._problem, frame)
     (log0, error0), (log1, error1) = _evidence(null, "null"), _evidence(alternative, "alternative")
     if (impossible := (log0 == -np.inf) & (log1 == -np.inf)).any():
-        raise InputError(f"Neither hypothesis allows the data{_place(frame, impossible)}.")
+        raise InputError(
+            f"Neither hypothesis allows the data{place(frame.sets, impossible.argmax())}."
+        )
     return BayesFactor(log0 - log1, np.hypot(error0, error1), frame)
 
 
@@ -204,7 +207,7 @@ def _require_same_data(null: Problem, alternative: Problem, frame: Frame) -> Non
         first, second = np.sort(first, axis=0), np.sort(second, axis=0)
     if (differs := (first != second).any(axis=0)).any():
         remedy = ", in the same order and with the same numbers of trials"
-        raise InputError(refusal.format(_place(frame, differs), remedy))
+        raise InputError(refusal.format(place(frame.sets, differs.argmax()), remedy))
 
 
 def _observations(problem: Problem, n_sets: int) -> tuple[Any, Array, Array | None]:
@@ -230,10 +233,6 @@ def _observations(problem: Problem, n_sets: int) -> tuple[Any, Array, Array | No
         np.concatenate(data),
         np.concatenate(trials) if len(trials) == len(data) else None,
     )
-
-
-def _place(frame: Frame, failed: Array) -> str:
-    return "" if frame.sets is None else f" in {frame.sets.name(int(failed.argmax()))}"
 
 
 def _exp(log: Any) -> Any:

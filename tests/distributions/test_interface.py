@@ -152,3 +152,7 @@ def test_data_that_no_parameter_allows_are_an_error():
     model = po.Model(lambda floor: po.Pareto(2, floor), floor=po.LogNormal(0, 1))
     with pytest.raises(po.InputError, match=r"\[1\] = -2"):
         model.fit([3, -2])
+
+
+def test_an_interval_shows_its_width_far_from_zero():
+    assert repr(po.Normal(1e9, 1).interval()) == "Interval(low=999999998.04, high=1000000002)"

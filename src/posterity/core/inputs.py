@@ -10,7 +10,7 @@ import numpy as np
 from posterity.core.errors import DomainError, InputError, InputTypeError
 from posterity.core.hidden import PLAIN, Each, Frame, Hidden, frame_of
 from posterity.core.linked import Array
-from posterity.core.sets import Sets, first_difference
+from posterity.core.sets import Sets, first_difference, place
 
 _NUMBERS = (int, float, np.int64, np.float64)
 
@@ -60,12 +60,10 @@ def require(ok: Any, value: Hidden, name: str, complaint: str) -> None:
         return
     failed, raw = np.broadcast_arrays(~ok, np.asarray(value.raw))
     where = np.unravel_index(np.argmax(failed), failed.shape)
-    sets = value.frame.sets
-    place = "" if sets is None else f" in {sets.name(int(where[-2]))}"
     count = np.count_nonzero(failed)
     others = f" {count - 1} more like it follow." if count > 1 else ""
     shown = f"{name}{_subscript(where[:-2])} = {raw[where]:.15g}"
-    raise DomainError(f"{shown}{place} {complaint}.{others}")
+    raise DomainError(f"{shown}{place(value.frame.sets, where[-2])} {complaint}.{others}")
 
 
 def require_aligned(values: Mapping[str, Any]) -> None:
@@ -170,6 +168,11 @@ def _from_objects(objects: Array, name: str) -> Array:
                 "Convert it to a number or an array of numbers."
             )
     return np.array(numbers).reshape(objects.shape)
+
+
+def element_names(name: object, shape: tuple[int, ...]) -> dict[str, tuple[int, ...]]:
+    """The index of each element of an array, by a name such as "beta[0, 1]"."""
+    return {f"{name}{_subscript(where)}": where for where in np.ndindex(shape)}
 
 
 def _subscript(where: tuple[Any, ...]) -> str:

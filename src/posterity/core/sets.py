@@ -42,6 +42,11 @@ class Sets:
         )
 
 
+def place(sets: Sets | None, position: Any) -> str:
+    """The words that point a message at a data set, if there are several."""
+    return "" if sets is None else f" in {sets.name(int(position))}"
+
+
 def join_sets(first: Sets | None, second: Sets | None) -> Sets | None:
     """The data sets of a result computed from two inputs, which must agree."""
     if first is None or second is None or first is second:

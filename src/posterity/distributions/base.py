@@ -11,6 +11,7 @@ from posterity.core.hidden import PLAIN, Frame, Hidden, broadcast_shapes, expand
 from posterity.core.inputs import as_count, as_probability, lift, require
 from posterity.core.limits import require_memory
 from posterity.core.linked import Array, merge
+from posterity.core.sets import place
 from posterity.core.streams import Seed, Stream
 from posterity.distributions.drawing import draw
 from posterity.distributions.hooks import Hooks
@@ -197,10 +198,10 @@ class Distribution(Hooks):
         raw = _filled(self._summarise(hook), self.shape)
         if not self._frame.tentative and (undefined := np.isnan(raw)).any():
             *index, data_set, _ = np.unravel_index(np.argmax(undefined), undefined.shape)
-            place = f" at {[int(i) for i in index]}" if index else ""
-            place += f" in {self._frame.sets.name(int(data_set))}" if self._frame.sets else ""
+            where = f" at {[int(i) for i in index]}" if index else ""
+            where += place(self._frame.sets, data_set)
             raise InputError(
-                f"The {name} of {self!r} is undefined{place}: both tails are too heavy. "
+                f"The {name} of {self!r} is undefined{where}: both tails are too heavy. "
                 "Use .median() and .interval()."
             )
         return self._result(raw)

@@ -13,6 +13,7 @@ import numpy as np
 
 from posterity.core.errors import InputError
 from posterity.core.linked import Array
+from posterity.core.sets import place
 from posterity.distributions.multivariate.spaces import Simplex
 from posterity.distributions.support import Reals
 from posterity.likelihood.ascent import Peaks, ascend
@@ -288,9 +289,9 @@ def _walk(path: _Path, side: Array, floor: Array) -> Array:
     settled[rows] = False
     unbounded = inner * side >= limit / 2
     if not (settled | unbounded).all():
-        place = path.surface.place(path.peaks.rows[np.argmin(settled | unbounded)])
+        where = place(path.surface.problem.sets, path.peaks.rows[np.argmin(settled | unbounded)])
         raise InputError(
-            f"The profile likelihood of {path.name}{place} could not be followed to the end of "
+            f"The profile likelihood of {path.name}{where} could not be followed to the end of "
             "its interval, as the other parameters have no clear maximum there. Use model.fit."
         )
     return np.where(unbounded, path.edges(side), path.at(z))

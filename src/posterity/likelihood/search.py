@@ -5,6 +5,7 @@ import numpy as np
 from posterity.core.errors import InputError
 from posterity.core.limits import blocks, require_memory
 from posterity.core.linked import Array
+from posterity.core.sets import place
 from posterity.core.streams import Stream
 from posterity.likelihood.ascent import Peaks, ascend, joined
 from posterity.likelihood.newton import Objective, newton, rounding_unit
@@ -158,9 +159,10 @@ def _keys(peaks: Peaks) -> Array:
 def _require_fall(surface: Surface, peaks: Peaks, wholes: Wholes) -> None:
     ends = peaks.take(wholes.is_endless(peaks) & (peaks.height > -np.inf))
     if (level := ends.height > _top(peaks, ends.rows) - 1e-7 * rounding_unit(ends.height)).any():
+        where = place(surface.problem.sets, ends.rows[level][0])
         raise InputError(
-            f"The likelihood{surface.place(ends.rows[level][0])} has no maximum: it never falls, "
-            f"however far {wholes.sparse} goes. Give it a fixed range, or use model.fit."
+            f"The likelihood{where} has no maximum: it never falls, however far {wholes.sparse} "
+            "goes. Give it a fixed range, or use model.fit."
         )
 
 
@@ -242,4 +244,4 @@ def _require_maximum(surface: Surface, best: Peaks) -> None:
         if found.any():
             row = int(found.any(axis=1).argmax())
             names = dict.fromkeys(surface.owner(int(k)) for k in np.flatnonzero(found[row]))
-            raise InputError(message.format(", ".join(names), surface.place(row)))
+            raise InputError(message.format(", ".join(names), place(surface.problem.sets, row)))

@@ -111,10 +111,6 @@ class Surface:
     def owner(self, coordinate: int) -> str:
         return next(name for name, place in self.slices.items() if coordinate < place.stop)
 
-    def place(self, position: int) -> str:
-        """The words that point an error at a data set."""
-        return f" in {self.problem.sets.name(int(position))}" if self.problem.sets else ""
-
     def _values(self, z: Array, sets: Array) -> tuple[dict[str, Array], Any, tuple[int, ...]]:
         # One data set's points all go along the samples axis, where the families are fastest.
         chosen = sets if self.problem.sets else None

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from posterity.core.errors import InputError, InputTypeError
-from posterity.core.inputs import as_number, as_probability
+from posterity.core.inputs import as_number, as_probability, element_names
 from posterity.core.linked import Array
 from posterity.plot import canvas
 from posterity.plot.quantities import by_label, frame_of, read
@@ -97,9 +97,7 @@ def _rows(quantities: Any, name: str | None, prob: float) -> tuple[list[str], Ar
     labels = []
     for key, (sets, ends) in found.items():
         shown = "" if sets and len(found) == 1 else key
-        elements = [
-            f"{shown}{list(i) if i else ''}" for i in np.ndindex(ends.shape[1 + bool(sets) :])
-        ]
+        elements = list(element_names(shown, ends.shape[1 + bool(sets) :]))
         labels += [f"{s} {e}".strip() for s in sets.labels for e in elements] if sets else elements
     if not labels:
         raise InputError("quantities is empty, so there is nothing to draw.")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from posterity.core.errors import InputError, InputTypeError, UnknownNameError, suggest
+from posterity.core.inputs import element_names
 from posterity.core.linked import Array
 from posterity.distributions import Distribution, Fixed, as_distribution
 from posterity.distributions.combinators.atoms import atoms_of
@@ -62,9 +63,9 @@ def locate(post: Posterior, label: str | None) -> tuple[str, tuple[int, ...], st
     """The parameter and index that a label such as "beta[1]" means, and the label itself."""
     require_posterior(post, single=True)
     places = {
-        f"{name}{list(index) if index else ''}": (name, index)
+        element: (name, index)
         for name in post
-        for index in np.ndindex(post._problem.parameters[name].shape)
+        for element, index in element_names(name, post._problem.parameters[name].shape).items()
     }
     if label is None and len(places) == 1:
         (label,) = places

@@ -114,7 +114,10 @@ class Definition:
 
     def _check_names(self, used: list[str]) -> None:
         if not self.priors:
-            raise InputTypeError("The model has no priors. Give one by name: theta=po.Beta(1, 1).")
+            raise InputTypeError(
+                "The model has no priors. Give one by name: theta=po.Beta(1, 1) or, for a point "
+                "null, theta=po.Fixed(0.5)."
+            )
         for name in (*self.priors, *used):
             if name in RESERVED:
                 raise InputError(

@@ -17,7 +17,7 @@ from posterity.core.errors import (
     suggest,
 )
 from posterity.core.hidden import PLAIN, Frame, Hidden, expand
-from posterity.core.inputs import as_shape, lift
+from posterity.core.inputs import as_shape, element_names, lift
 from posterity.core.limits import require_memory
 from posterity.core.linked import Array, rearrange
 from posterity.core.sets import Sets
@@ -246,8 +246,7 @@ def as_sets(raw: Array) -> Hidden:
 
 def by_element(name: str, values: Array) -> dict[str, Array]:
     """An array `(*shape, replicates)` as a column for each element, named like "beta[0]"."""
-    shape = values.shape[:-1]
-    return {f"{name}{list(where) if where else ''}": values[where] for where in np.ndindex(shape)}
+    return {label: values[i] for label, i in element_names(name, values.shape[:-1]).items()}
 
 
 def _known_to(definition: Definition, given: Mapping[str, Any]) -> dict[str, Hidden]:

@@ -14,7 +14,11 @@ class Interval(NamedTuple):
     high: Any
 
     def __repr__(self) -> str:
-        low, high = (f"{end:.6g}" if isinstance(end, float) else repr(end) for end in self)
+        digits = 6
+        if all(isinstance(end, float) for end in self) and 0 < self.high - self.low < np.inf:
+            # Three digits of the width, however far it lies from 0.
+            digits = min(max(3 + int(np.log10(1 + abs(self.low) / (self.high - self.low))), 6), 17)
+        low, high = (f"{end:.{digits}g}" if isinstance(end, float) else repr(end) for end in self)
         return f"Interval(low={low}, high={high})"
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from posterity.core.errors import InputTypeError
-from posterity.core.inputs import as_probability
+from posterity.core.inputs import as_probability, element_names
 from posterity.core.limits import blocks
 from posterity.core.linked import Array
 from posterity.core.sets import Sets, join_sets
@@ -80,7 +80,7 @@ def table(quantities: Mapping[str, Columns], sets: Sets | None) -> "pd.DataFrame
     values: dict[str, list[Array]] = {}
     for name, columns in quantities.items():
         shape = np.broadcast_shapes(*(column.shape[:-2] for column in columns.values()))
-        labels += [f"{name}{list(where) if where else ''}" for where in np.ndindex(shape)]
+        labels += element_names(name, shape)
         for title, column in columns.items():
             full = np.broadcast_to(column, (*shape, n_sets, 1))
             values.setdefault(title, []).append(full.reshape(prod(shape) * n_sets))

@@ -75,7 +75,7 @@ def beta_quantile(a: Array, b: Array, p: Array, upper: bool) -> Array:
         if _TINY < x.item() < 0.999:
             return x
     x = by_rows(inverse, np.where(_is_ordinary(a, b, p), a, np.nan), b, p)
-    if (trusted := (x > _TINY) & (x < 0.999)).all():
+    if (trusted := (x > _TINY) & (x < 0.999) | np.isnan(a)).all():
         return x
     logit = patch(np.log(x) - np.log1p(-x), ~trusted, partial(_beta_logit, upper=upper), a, b, p, x)
     log = -softplus(-logit)

@@ -10,12 +10,13 @@ from posterity.core.linked import Array
 from posterity.core.threads import map_blocks
 
 _BLOCK = 8192  # a few milliseconds of special functions
+_FEW = 256
 
 
 def by_rows(function: Callable[..., Array], *arguments: Any) -> Array:
     """`function(*arguments)`, for a ufunc that takes a good part of a microsecond an element."""
     together = np.broadcast(*arguments)
-    if together.size < 256:
+    if together.size < _FEW:
         return function(*arguments)
     columns = [np.broadcast_to(x, together.shape).ravel() for x in arguments]
     chosen, places = distinct_rows(columns) or (slice(None), slice(None))
@@ -29,6 +30,8 @@ def by_rows(function: Callable[..., Array], *arguments: Any) -> Array:
 
 def distinct_rows(columns: list[Array]) -> tuple[Array, Array] | None:
     """Indexes to some rows, and from those back to all, if a sample shows that rows repeat."""
+    if len(columns[0]) < _FEW:
+        return None
     keys = np.asarray(sum(column * np.pi**-i for i, column in enumerate(columns)))
     sample = keys[:: len(keys) // _BLOCK + 1]
     if len(np.unique(sample, return_counts=True)[0]) > 0.9 * len(sample):

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from posterity.core.linked import Array, from_log, from_logit
+from posterity.core.linked import Array, from_log, from_logit, link
 from posterity.distributions import generic
 from posterity.distributions.base import Distribution
 from posterity.distributions.domains import POSITIVE
@@ -126,9 +126,10 @@ class Beta(BetaLike):
         low, high = from_logit(beta_ends(a, b, (a - 1, b - 1), prob))
         if (at_end := np.minimum(a, b) <= 1).any():
             # The interval touches the end with the smaller shape. A flat density has equal tails.
-            a, b = np.where(at_end, a, np.nan), b
-            cut = beta_quantile(a, b, np.where(a <= b, prob, 1 - prob), False)
-            low = choose(at_end, choose(a <= b, 0.0, cut), low)
+            small = np.where(at_end, np.minimum(a, b), np.nan)
+            cut = beta_quantile(small, np.maximum(a, b), np.array(prob), False)
+            mirrored = link(np.asarray(1 - cut), np.log1p(-cut), np.log(cut))
+            low = choose(at_end, choose(a <= b, 0.0, mirrored), low)
             high = choose(at_end, choose(a <= b, cut, 1.0), high)
             flat = (a == 1) & (b == 1)
             low, high = choose(flat, (1 - prob) / 2, low), choose(flat, (1 + prob) / 2, high)
