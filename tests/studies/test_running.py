@@ -85,6 +85,9 @@ def test_workers_give_identical_results_use_one_thread_and_stop_at_ctrl_c(tmp_pa
             try:
                 po.study(endless, replicates=100, workers=workers)
             except KeyboardInterrupt:
+                # joblib tells its queue's thread to stop, but does not wait for it.
+                for thread in set(threading.enumerate()) - {threading.current_thread()}:
+                    thread.join(1)
                 assert time.time() - float(Path("sent").read_text()) < 1
             os.remove("sent")
             assert threading.active_count() == 1, threading.enumerate()
