@@ -30,7 +30,7 @@ def sweep(case, seeds, copies, contract):
     for seed in range(seeds):
         start = time.process_time()
         try:
-            post = case.fit(seed, copies)
+            post = case.fit(seed, copies, draws=20_000)  # the tolerances assume as many
         except po.ConvergenceError:
             post = None
         seconds.append(time.process_time() - start)

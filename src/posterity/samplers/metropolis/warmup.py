@@ -21,7 +21,8 @@ def try_out(cohort: Cohort, draws: int, rng: "np.random.Generator") -> tuple[Coh
     if cohort.walks:
         return walk(cohort, proposals, pilot, rng)
     if cohort.stage:  # the centre is fitted by now, so lean towards what is still short of draws
-        lean = np.exp(0.8 * np.clip(proposals.weight - pilot.level, 0, 4))
+        power = min(0.8, 8 / cohort.mixture.dim)  # more would leave too few draws that count
+        lean = np.exp(power * np.clip(proposals.weight - pilot.level, 0, 4))
         pilot = replace(pilot, lesson_count=pilot.count * lean)
     return cohort, pilot
 
