@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, nullcontext
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from operator import call
 from typing import Any, NoReturn
+
+import numpy as np
 
 from posterity.core.errors import InputError
 from posterity.core.inputs import as_count
@@ -106,5 +108,15 @@ class Runner:
 
 def _work(task: Task, block: Block, *, shared: bool, memory_limit: float) -> Outcome:
     settings.memory_limit = memory_limit  # a new process would have the default
+    _keep_freed_memory()
     with single_threaded() if shared else nullcontext():
         return task.run(block)
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """glibc keeps about twice the largest array yet freed, up to 32 MiB, and returns the rest.
+
+    Without this untouched one, each block would fault its pages in afresh: half of its time.
+    """
+    np.empty(2**22 - 2**12)
