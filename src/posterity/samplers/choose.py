@@ -22,7 +22,7 @@ _LARGE_LAYER = 1000
 
 
 def read_options(problem: Problem, options: Mapping[str, Any]) -> Options:
-    given = {
+    given: dict[str, Any] = {
         name: as_count(value, name, _COUNTS[name]) if name in _COUNTS else value
         for name, value in options.items()
         if value is not None and name not in ("method", "strict")
