@@ -150,6 +150,17 @@ def four_modes():
     )
 
 
+def cross():
+    """Two thin ridges of equal mass that share their centre."""
+    return Case(
+        lambda x, y: np.logaddexp(
+            _normal(x, 0, 10) + _normal(y, 0, 0.01), _normal(x, 0, 0.01) + _normal(y, 0, 10)
+        ),
+        {"x": FLAT, "y": FLAT},
+        shares=[(lambda p: abs(p["x"]) > 0.1, stats.norm.sf(0.01), 0.03)],
+    )
+
+
 def mode_on_edge():
     return Case(lambda x: np.where(x > 0, -x, -np.inf), {"x": FLAT}, [("x", 1, 1)])
 
@@ -353,6 +364,7 @@ SOLVABLE = {
     "two modes, 2": lambda: two_modes(2, 0.1),
     "two modes, 5": lambda: two_modes(5, 0.3),
     "two modes, 10": lambda: two_modes(10, 0.5),
+    "cross": cross,
     "four modes": four_modes,
     "positive and bounded": positive_and_bounded,
     "simplex": simplex,

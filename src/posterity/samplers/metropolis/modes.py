@@ -19,6 +19,7 @@ MAX_MODES = 32
 _MAX_ROUNDS = 16
 _MINOR = 10.0  # a mode this far below the largest, in log mass, is no reason to go on searching
 _NEGLIGIBLE = 25.0  # a mode this far below the largest, in log mass, is dropped
+_FAR_WIDER = 10.0
 _INITIAL_HEAVY_SHARE = 0.08
 
 
@@ -156,10 +157,13 @@ def _merge(known: Peaks | None, found: Peaks) -> tuple[Peaks, Array]:
 
     # distance[s, a, b] is how far peak b lies from peak a, in a's standard deviations.
     offsets = found.centre[..., 0].swapaxes(1, 2)[:, None] - found.centre
-    distance = squared_length(transform(invert(found.factor), offsets))
+    inverse = invert(found.factor)
+    distance = squared_length(transform(inverse, offsets))
     near, within = distance < 2, distance < 2 + 2 * offsets.shape[-2]
     same = near & near.swapaxes(1, 2) & (mass[..., None] > -np.inf)
     same |= within & ~found.summit[:, None] & (mass[..., None] > mass[:, None])
+    # Peaks in one place still differ if the second is far wider some way, as in a cross.
+    same &= np.abs(inverse[:, :, None] @ found.factor[:, None]).max(axis=(-2, -1)) < _FAR_WIDER
     rank = np.argsort(np.argsort(-mass, axis=1, kind="stable"), axis=1)
     repeated = (same & (rank[..., None] < rank[:, None])).any(axis=1)
     mass = np.where(
