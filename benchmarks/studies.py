@@ -1,9 +1,5 @@
-"""Simulation studies against hand-written SciPy and an emcee loop, and their memory.
+"""Simulation studies against hand-written SciPy and an emcee loop, and their memory."""
 
-Run it with `python benchmarks/studies.py`. It needs emcee.
-"""
-
-import time
 import tracemalloc
 from statistics import median
 
@@ -11,18 +7,13 @@ import numpy as np
 from scipy import stats
 
 import posterity as po
+from benchmarks.timing import timed
 
 MILLION = 1_000_000
 PROPORTION = po.Model(lambda theta, n: po.Binomial(n, theta), theta=po.Beta(0.5, 0.5))
 RATE = po.Model(lambda rate: po.Exponential(rate=rate), rate=po.Gamma(1, rate=1))
 MEAN = po.Model(lambda mu: po.Normal(mu, 1), mu=po.Normal(0, 5))
 LOCATION = po.Model(lambda mu: po.StudentT(4, mu, 1), mu=po.Normal(0, 5))
-
-
-def timed(function, *args):
-    began = time.perf_counter()
-    result = function(*args)
-    return time.perf_counter() - began, result
 
 
 def scipy_coverage(posterior, truth):
@@ -140,7 +131,3 @@ def main(rounds=5):
     conjugate(rounds)
     non_conjugate(rounds)
     memory()
-
-
-if __name__ == "__main__":
-    main()

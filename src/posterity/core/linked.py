@@ -65,9 +65,12 @@ def from_logit(logit: Array) -> Array:
     """expit(logit), linked if any of it is near 0 or 1."""
     if logit.size == 0 or -_EXTREME_LOG < logit.min() <= logit.max() < _NEAR_ONE_LOGIT:
         return np.asarray(1 / (1 + np.exp(-logit)))
-    shared = np.log1p(np.exp(-np.abs(logit)))
-    log = np.minimum(logit, 0) - shared
-    return link(np.exp(log), log, np.minimum(-logit, 0) - shared)
+    log, log1m = np.asarray(np.minimum(logit, 0.0)), np.asarray(np.minimum(-logit, 0.0))
+    shared = np.asarray(log + log1m)
+    np.log1p(np.exp(shared, out=shared), out=shared)
+    log -= shared
+    log1m -= shared
+    return link(np.exp(log, out=shared), log, log1m)
 
 
 def rearrange(array: Array, function: Callable[[Array], Array]) -> Array:
@@ -157,7 +160,8 @@ def _comparison(ufunc: np.ufunc, x: Any, y: Any) -> Array | None:
     """Values that round to the same float are told apart by their logarithms."""
     plain_x, plain_y = _plain(x), _plain(y)
     result = ufunc(plain_x, plain_y)
-    if not (tied := plain_x == plain_y).any():
+    never_negative = ufunc is np.greater_equal and type(y) is int and y == 0 and x.log is not None
+    if never_negative or not (tied := plain_x == plain_y).any():
         return result
     if _all_have("log", x) or _all_have("log", y):
         rounded = tied & ((plain_x == 0) | (plain_x == np.inf))

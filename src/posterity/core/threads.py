@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cached_property
+from functools import cache, cached_property
 from threading import Lock
 from typing import Any, TypeVar
+
+import numpy as np
 
 from posterity.core.settings import settings
 
@@ -25,18 +27,37 @@ def single_threaded() -> Iterator[None]:
         _serial.reset(token)
 
 
+@contextmanager
+def bulk_work() -> Iterator[None]:
+    """The setting for work on many blocks: BLAS on one thread, and freed memory kept for reuse."""
+    _keep_freed_memory()
+    with _ONE_BLAS_THREAD:
+        yield
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """glibc keeps about twice the largest array yet freed, up to 32 MiB, and returns the rest.
+
+    Without this untouched one, each block would fault its pages in afresh: half of its time.
+    """
+    np.empty(2**22 - 2**12)
+
+
 def map_blocks(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`function` of each item, in order. An error or Ctrl-C cancels the items not yet begun."""
     items = list(items)
-    threads = 1 if _serial.get() else min(settings.threads, len(items))
-    if threads <= 1:
+    if len(items) <= 1:
         return [function(item) for item in items]
+    if (threads := 1 if _serial.get() else min(settings.threads, len(items))) <= 1:
+        with bulk_work():
+            return [function(item) for item in items]
 
     from concurrent.futures import ThreadPoolExecutor
 
     with single_threaded():
         context = copy_context()  # also carries NumPy's error state to the threads
-    with _ONE_BLAS_THREAD, ThreadPoolExecutor(threads) as pool:
+    with bulk_work(), ThreadPoolExecutor(threads) as pool:
         return list(pool.map(lambda item: context.copy().run(function, item), items))
 
 

@@ -2,19 +2,17 @@
 
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, nullcontext
-from functools import cache, partial
+from functools import partial
 from itertools import islice
 from operator import call
 from typing import Any, NoReturn
-
-import numpy as np
 
 from posterity.core.errors import InputError
 from posterity.core.inputs import as_count
 from posterity.core.progress import progress_bar
 from posterity.core.settings import settings
 from posterity.core.streams import Seed, Stream
-from posterity.core.threads import map_blocks, single_threaded
+from posterity.core.threads import bulk_work, map_blocks, single_threaded
 from posterity.studies.checkpoint import Checkpoint
 from posterity.studies.grid import Grid
 from posterity.studies.schedule import Schedule, Watch
@@ -108,15 +106,5 @@ class Runner:
 
 def _work(task: Task, block: Block, *, shared: bool, memory_limit: float) -> Outcome:
     settings.memory_limit = memory_limit  # a new process would have the default
-    _keep_freed_memory()
-    with single_threaded() if shared else nullcontext():
+    with bulk_work(), single_threaded() if shared else nullcontext():
         return task.run(block)
-
-
-@cache
-def _keep_freed_memory() -> None:
-    """glibc keeps about twice the largest array yet freed, up to 32 MiB, and returns the rest.
-
-    Without this untouched one, each block would fault its pages in afresh: half of its time.
-    """
-    np.empty(2**22 - 2**12)

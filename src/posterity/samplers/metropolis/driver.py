@@ -13,7 +13,7 @@ import numpy as np
 
 from posterity.core.limits import blocks
 from posterity.core.linked import Array
-from posterity.core.threads import single_threaded
+from posterity.core.threads import bulk_work, single_threaded
 from posterity.samplers.metropolis import tails
 from posterity.samplers.metropolis.cohort import LAST_QUICK_STAGE, Cohort
 from posterity.samplers.metropolis.contract import BULK_SHARE, Cause, Refusal, shortfall
@@ -33,7 +33,6 @@ from posterity.samplers.metropolis.run import Run, run_chains
 from posterity.samplers.metropolis.warmup import improve, try_out
 
 _STATISTICS = ("acceptance_rate", "thin", "evaluations", "arithmetic_failures")
-_WORKING_BYTES = 30 * 2**20
 _TRUSTED_UNFINISHED = 3.0  # the stickiness up to which a warm-up cut short may still be trusted
 
 
@@ -52,10 +51,8 @@ def sample(
     density: Density, request: Request, rng: "np.random.Generator", tick: Callable[[float], None]
 ) -> Outcome:
     """Sample every data set of `density`, telling `tick` of the draws made."""
-    # Freeing one large, untouched array teaches the C allocator to keep memory for reuse. Otherwise
-    # every block's temporaries are fresh pages from the system, which can double the time.
-    np.empty(_WORKING_BYTES, np.uint8)
-    with np.errstate(all="ignore"), nullcontext() if density.vectorized else single_threaded():
+    threads = nullcontext() if density.vectorized else single_threaded()
+    with np.errstate(all="ignore"), bulk_work(), threads:
         return _Driver(density, request, tick).solve(rng)
 
 

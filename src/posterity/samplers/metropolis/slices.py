@@ -49,15 +49,17 @@ class Slices:
         share = np.clip((t - low) / (high - low), 0, 1)[:, None]
 
         def between(table: Array) -> Array:
-            return pick(table, left) + share * pick(np.diff(table, axis=-1), left)
+            value = pick(np.diff(table, axis=-1), left)
+            value *= share
+            return np.add(value, pick(table, left), out=value)
 
         z, log_jacobian = between(self.centre), np.zeros(t.shape)
         for j in range(given.shape[1]):
             column = between(self.root[:, j:, j])
             if inverse:
                 given[:, j] = (given[:, j] - z[:, j]) / column[:, 0]
-            z[:, j:] += column * given[:, j, None]
             log_jacobian += np.log(column[:, 0])
+            z[:, j:] += np.multiply(column, given[:, j, None], out=column)
         result = points.copy()
         result[:, self.rest] = given if inverse else z
         return result, log_jacobian
