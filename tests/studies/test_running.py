@@ -74,6 +74,7 @@ def test_workers_give_identical_results_use_one_thread_and_stop_at_ctrl_c(tmp_pa
         def endless(rng, parent=os.getpid()):
             try:
                 with open("sent", "x") as note:
+                    time.sleep(0.5)  # under way: joblib 1.6 trips if stopped in mid-submission
                     note.write(str(time.time()))
                 os.kill(parent, signal.SIGINT)
             except FileExistsError:
