@@ -33,8 +33,8 @@ def distinct_rows(columns: list[Array]) -> tuple[Array, Array] | None:
     if len(columns[0]) < _FEW:
         return None
     keys = np.asarray(sum(column * np.pi**-i for i, column in enumerate(columns)))
-    sample = keys[:: len(keys) // _BLOCK + 1]
-    if len(np.unique(sample, return_counts=True)[0]) > 0.9 * len(sample):
+    sample = np.sort(keys[:: len(keys) // _BLOCK + 1])
+    if np.count_nonzero(sample[1:] == sample[:-1]) < 0.1 * len(sample):
         return None
     order = keys.argsort()
     new = np.zeros(len(keys), dtype=bool)
