@@ -13,7 +13,8 @@ from posterity.core.inputs import as_shape
 from posterity.core.limits import require_memory
 from posterity.core.linked import Array
 from posterity.core.streams import Stream
-from posterity.distributions import Distribution, combinators
+from posterity.distributions import Distribution
+from posterity.distributions.combinators import MixtureOverDraws
 from posterity.problem import Design, Problem, simulation
 from posterity.problem.design import as_given
 from posterity.problem.rows import future_design
@@ -75,7 +76,7 @@ def predictive(
         for source in missing:
             simulation.require_valid(sources[source])
             given = sources[source]._map(lambda x: x if x.frame is PLAIN else frame.wrap(x.raw))
-            found[source] = combinators.MixtureOverDraws(given, design.shapes[source])
+            found[source] = MixtureOverDraws(given, design.shapes[source])
     return as_given({source: found[source] for source in design.shapes})
 
 
