@@ -176,9 +176,7 @@ class Hidden(NDArrayOperatorsMixin):
 
     def take_sets(self, positions: Any, frame: Frame) -> Any:
         """Some of the data sets, in a new frame."""
-        if self.raw.shape[-2] == 1:
-            return frame.wrap(self.raw)
-        return frame.wrap(self.raw[..., positions, :])
+        return frame.wrap(take_sets(self.raw, positions))
 
 
 class Reductions:
@@ -209,6 +207,11 @@ class Each(Hidden, Reductions):
 
     def __repr__(self) -> str:
         return f"each({np.array2string(np.asarray(self.values), threshold=6, separator=', ')})"
+
+
+def take_sets(raw: Array, positions: Any) -> Array:
+    """Some data sets of a raw array, or all for None. One that they share stays as it is."""
+    return raw if positions is None or raw.shape[-2] == 1 else raw[..., positions, :]
 
 
 def expand(raw: Array, shape: tuple[int, ...]) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from posterity.core.hidden import Hidden, expand
+from posterity.core.hidden import Hidden, expand, take_sets
 from posterity.core.linked import Array
 from posterity.distributions import Distribution
 from posterity.problem import Design
@@ -64,7 +64,7 @@ class OneSet(Solution):
         return distribution._map(lambda x: replace(x.frame, sets=None).wrap(self._cut(x.raw)))
 
     def _cut(self, raw: Array) -> Array:
-        return raw if raw.shape[-2] == 1 else raw[..., [self._position], :]
+        return take_sets(raw, [self._position])
 
 
 class LazyDraws(Draws):

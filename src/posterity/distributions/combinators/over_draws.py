@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from posterity.core.batch import BATCH
-from posterity.core.hidden import Frame
+from posterity.core.hidden import Frame, take_sets
 from posterity.core.limits import blocks
 from posterity.core.linked import Array, rearrange
 from posterity.core.streams import digest
@@ -43,8 +43,7 @@ class _Pool:
 
     def take(self, sets: Any = slice(None), draws: Any = slice(None)) -> "_Pool":
         def cut(raw: Array) -> Array:
-            raw = raw[..., draws] if raw.shape[-1] > 1 else raw
-            return raw[..., sets, :] if raw.shape[-2] > 1 else raw
+            return take_sets(raw[..., draws] if raw.shape[-1] > 1 else raw, sets)
 
         return _Pool(self.given._map(lambda leaf: BATCH.wrap(cut(leaf.raw))), cut(self.weights))
 

@@ -6,6 +6,7 @@ from math import prod
 import numpy as np
 
 from posterity.core.errors import ConvergenceError, NotConjugateError
+from posterity.core.hidden import take_sets
 from posterity.core.linked import Array
 from posterity.problem import Problem
 from posterity.samplers.collapsed.compress import compressed
@@ -14,7 +15,7 @@ from posterity.samplers.conjugate.block import describe_improper
 from posterity.samplers.conjugate.conditional import Conditional
 from posterity.samplers.conjugate.confirm import confirm
 from posterity.samplers.conjugate.elementwise import Elementwise
-from posterity.samplers.conjugate.forms import ZERO, take_sets
+from posterity.samplers.conjugate.forms import ZERO
 from posterity.samplers.conjugate.observations import (
     Observation,
     Tracer,

@@ -4,11 +4,12 @@ from math import prod
 
 import numpy as np
 
+from posterity.core.hidden import take_sets
 from posterity.core.linked import Array
 from posterity.distributions import Distribution
 from posterity.distributions.numerics.sums import total, weighted_total
 from posterity.samplers.conjugate.elementwise import Elementwise, select
-from posterity.samplers.conjugate.forms import ZERO, take_sets
+from posterity.samplers.conjugate.forms import ZERO
 from posterity.samplers.conjugate.kernels import Arrays, Summand
 from posterity.samplers.conjugate.updates import Update, update
 

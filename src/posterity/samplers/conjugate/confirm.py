@@ -3,12 +3,13 @@
 import numpy as np
 
 from posterity.core.errors import NotConjugateError
+from posterity.core.hidden import take_sets
 from posterity.core.linked import Array
 from posterity.distributions.numerics.sums import total
 from posterity.problem import Problem
 from posterity.samplers.conjugate.conditional import Conditional
 from posterity.samplers.conjugate.elementwise import Elementwise
-from posterity.samplers.conjugate.forms import ZERO, take_sets
+from posterity.samplers.conjugate.forms import ZERO
 from posterity.samplers.conjugate.observations import Values
 from posterity.samplers.conjugate.rules import ADDED
 

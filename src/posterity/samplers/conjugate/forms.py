@@ -226,10 +226,6 @@ def take_elements(raw: Array, shape: Shape, index: Array, event_ndim: int = 0) -
     return take(rearrange(expand(raw, (*shape, *tail)), lambda x: x.reshape(-1, *tail)), index)
 
 
-def take_sets(raw: Array, sets: Array | None) -> Array:
-    return raw if sets is None or raw.shape[-2] == 1 else raw[..., sets, :]
-
-
 def pad(raw: Array, ndim: int) -> Array:
     return raw[(None,) * (ndim - raw.ndim)]
 

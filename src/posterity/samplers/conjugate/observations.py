@@ -9,13 +9,13 @@ import numpy as np
 
 from posterity.core.batch import BATCH
 from posterity.core.errors import NotConjugateError
-from posterity.core.hidden import Hidden
+from posterity.core.hidden import Hidden, take_sets
 from posterity.core.linked import Array
 from posterity.distributions import Censored, Distribution, Fixed
 from posterity.problem import SOLE_SOURCE, Design, Problem
 from posterity.problem.cases import Cases
 from posterity.problem.definition import Statement
-from posterity.samplers.conjugate.forms import Shape, take_sets
+from posterity.samplers.conjugate.forms import Shape
 from posterity.samplers.conjugate.symbols import Symbol, SymbolFrame, Trace
 
 Values = Mapping[str, Array]

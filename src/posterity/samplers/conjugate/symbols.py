@@ -15,7 +15,7 @@ import numpy as np
 
 from posterity.core.batch import BATCH, Batch, BatchFrame
 from posterity.core.errors import InputTypeError
-from posterity.core.hidden import Frame, Hidden, frame_of, raw_of
+from posterity.core.hidden import Frame, Hidden, frame_of, raw_of, take_sets
 from posterity.core.linked import Array
 from posterity.distributions.numerics.elementary import choose
 from posterity.samplers.conjugate.forms import (
@@ -26,7 +26,6 @@ from posterity.samplers.conjugate.forms import (
     Form,
     Term,
     only_value,
-    take_sets,
     unmasked,
 )
 
