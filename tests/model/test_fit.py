@@ -219,3 +219,13 @@ def test_bioassay():
     assert near((post["b"] - 11.636) ** 2, 5.773**2)
     with pytest.raises(ValueError, match="improper"):
         post.log_evidence  # noqa: B018
+
+
+def test_one_data_set_also_leaves_its_large_layer_out_of_the_diagnostics():
+    model = po.Model(
+        lambda theta: po.Normal(theta, 1),
+        theta=lambda mu: po.Normal(mu, 1, size=201),
+        mu=po.Normal(0, 5),
+    )
+    post = model.fit(po.each(np.ones((2, 201))), draws=400, rng=1)
+    assert list(post.at(1).diagnostics().index) == ["mu"]

@@ -22,6 +22,7 @@ class OneSet(Solution):
     def __init__(self, whole: Solution, position: int) -> None:
         self._whole, self._position = whole, position
         self.method, self.draws, self.chains = whole.method, whole.draws, whole.chains
+        self.integrated = whole.integrated
 
     @property
     def failures(self) -> Mapping[int, str]:
