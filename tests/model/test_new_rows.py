@@ -89,10 +89,18 @@ def test_an_edited_capture_leaves_the_draws_as_they_were():
     assert abs(post["nu"].mean() - 6 / 2.2) < 4.5 * post["nu"].mcse()
 
 
-def test_reordered_columns_are_refused():
+@pytest.mark.parametrize(
+    "solve",
+    [
+        lambda model, table: model.fit(Y, X=table, rng=1),
+        lambda model, table: model.prior(rng=1).update(Y, X=table),
+        lambda model, table: model.fit(po.each([-Y, Y]), X=table, rng=1).at(1),
+    ],
+)
+def test_reordered_columns_are_refused(solve):
     table = pd.DataFrame({"one": 1.0, "x": X})
     model = po.Model(lambda beta, X: po.Normal(X @ beta, 1), beta=po.Flat(size=2))
-    post = model.fit(Y, X=table, rng=1)
+    post = solve(model, table)
     assert post.predictive(X=table.iloc[3]).mean() == pytest.approx(
         np.polyval(np.polyfit(X, Y, 1), 6)
     )

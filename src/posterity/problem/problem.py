@@ -47,7 +47,7 @@ class Problem:
     """A Definition with known values and the experiments seen so far.
 
     Attributes:
-        known: The known values that the priors see.
+        known: Each known value as it was first given. The priors see these.
         parameters: In the order of `definition.priors`: each after those that it depends on.
         probe: A few fixed values of every parameter. The model's results there give it its shapes
             and its identity, and show whether an array that it captured has been edited.
@@ -189,7 +189,10 @@ class Problem:
         """The problem of one data set."""
 
         def cut(values: Mapping[str, Hidden]) -> dict[str, Hidden]:
-            return {name: x.take_sets([position], PLAIN) for name, x in values.items()}
+            return {
+                name: x.take_sets([position], PLAIN) if x.frame.sets else x
+                for name, x in values.items()
+            }
 
         experiments = [Experiment.of(cut(e.known), cut(e.data)) for e in self.experiments]
         chosen = position if self.position is None else self.position

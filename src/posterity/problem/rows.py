@@ -68,9 +68,8 @@ def extended(problem: Problem, data: Any, given: Mapping[str, Any]) -> Problem:
                 )
     latest = Experiment.of(_carry_over(problem, new, observations), observations)
     earlier = problem.experiments if problem.has_data else ()
-    separate = Problem(
-        problem.definition, problem.known, [*earlier, latest], position=problem.position
-    )
+    known = {**new, **problem.known}
+    separate = Problem(problem.definition, known, [*earlier, latest], position=problem.position)
     return _merged(separate) if len(earlier) == 1 else separate
 
 
