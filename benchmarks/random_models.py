@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from numpy import exp, log
-from scipy import special
+from scipy import special, stats
 from scipy.special import betaln, gammaln, log_expit, log_ndtr
 
 import posterity as po
@@ -856,4 +856,120 @@ def saturation(rng):
 
 
 THIRD_FAMILIES = [half_normal, pareto, beta_prime, squared_mean, gamma_regression, saturation]
-SETS = [(FAMILIES, PRIORS), (SECOND_FAMILIES, SECOND_PRIORS), (THIRD_FAMILIES, THIRD_PRIORS)]
+
+
+# The fourth set.
+
+
+def gumbel_prior(rng):
+    centre, s = rng.normal(0, 5), _magnitude(rng, -0.5, 2.5)
+    return Prior(
+        po.as_distribution(stats.gumbel_r(centre, s)),
+        lambda u: _log_gamma_of_log((centre - u) / s, 1, 0) - log(s),
+        [(centre, s)],
+    )
+
+
+def robustified_prior(rng):
+    centre, s = rng.normal(0, 3), _magnitude(rng, -2, 0)
+    return Prior(
+        po.Mixture([po.Laplace(centre, s), po.StudentT(2, 0, 30)], [0.8, 0.2]),
+        lambda u: np.logaddexp(
+            log(0.4 / s) - abs(u - centre) / s, log(0.2 / 30) + _log_t(u / 30, 2)
+        ),
+        [(centre, s), (0, 30)],
+    )
+
+
+def log_logistic_prior(rng):
+    centre, s = rng.normal(0, 2), _one_of(rng, [0.2, 1, 3])
+    return Prior(
+        po.Logistic(centre, s).transform(exp),
+        lambda u: log_expit((u - centre) / s) + log_expit((centre - u) / s) - log(s),
+        [(centre, s)],
+    )
+
+
+def two_gammas_prior(rng):
+    a, b = log(_magnitude(rng, -3, 0)), log(_magnitude(rng, 1, 4))
+    return Prior(
+        po.Mixture([po.Gamma(0.5, rate=exp(a)), po.Gamma(50, rate=exp(b))]),
+        lambda u: np.logaddexp(_log_gamma_of_log(u, 0.5, a), _log_gamma_of_log(u, 50, b)) - log(2),
+        [(-a, 2), (log(50) - b, 0.15)],
+    )
+
+
+FOURTH_PRIORS = {
+    REAL: [gumbel_prior, robustified_prior],
+    POSITIVE: [log_logistic_prior, two_gammas_prior],
+}
+
+
+def hyperbolic_secant(rng):
+    def log_standard(x):
+        return log(2 / np.pi) - np.logaddexp(x, -x)
+
+    return _location_scale(
+        rng, lambda mu, s: stats.hypsecant(mu, s), log_standard, rng.standard_normal
+    )
+
+
+def rayleigh(rng):
+    y, copies, scale = _positive(rng, lambda n: rng.rayleigh(size=n))
+    return _likelihood(
+        lambda s: stats.rayleigh(scale=s),
+        y,
+        copies,
+        lambda s: log(y) - 2 * s - y * y * exp(-2 * s) / 2,
+        {"s": (POSITIVE, scale)},
+    )
+
+
+def truncated_poisson(rng):
+    (n, copies), mean = _size(rng), _magnitude(rng, -1, 3)
+    y = np.maximum(rng.poisson(mean, n), 1)
+    return _likelihood(
+        lambda m: po.Truncated(po.Poisson(m), low=1),
+        y,
+        copies,
+        lambda m: _log_poisson(y, m) - np.where(m < -30, m, log(-np.expm1(-exp(m)))),
+        {"m": (POSITIVE, mean)},
+    )
+
+
+def scipy_probit_link(rng):
+    return _binary_regression(
+        rng, lambda n, eta: stats.binom(n, stats.norm.cdf(eta)), log_ndtr, lambda x: log_ndtr(-x)
+    )
+
+
+def spreading_noise(rng):
+    x, copies, truth = _covariate(rng)
+    y = exp(_line(truth, x)) * _outlying(rng, rng.standard_normal(len(x)))
+    return _likelihood(
+        lambda b, a: po.Laplace(0, exp(a + b * x)),
+        y,
+        copies,
+        lambda b, a: _log_gamma_of_log(log(abs(y)), 1, -a - b * x) - log(2 * abs(y)),
+        truth,
+    )
+
+
+def bump(rng):
+    return _curve(rng, lambda x: 1 / (1 + log(x) ** 2))
+
+
+def damped_growth(rng):
+    return _curve(rng, np.log1p)
+
+
+FOURTH_FAMILIES = [
+    *(hyperbolic_secant, rayleigh, truncated_poisson, scipy_probit_link, spreading_noise),
+    *(bump, damped_growth),
+]
+SETS = [
+    (FAMILIES, PRIORS),
+    (SECOND_FAMILIES, SECOND_PRIORS),
+    (THIRD_FAMILIES, THIRD_PRIORS),
+    (FOURTH_FAMILIES, FOURTH_PRIORS),
+]

@@ -47,7 +47,7 @@ def reading(path):
         "block": lambda arm, replicates, rng: {"x": rng.random(replicates) < 1 / number()},
         "text": lambda arm, rng: {"why": path.read_text()},
         "one condition": lambda arm, rng: {"x": arm == 2 and path.read_text() == "2"},
-        "beside a timing": lambda arm, rng: {"x": number(), "t": time.perf_counter()},
+        "beside a timing": lambda arm, rng: {"x": number(), "t": time.time()},
         "now failing": lambda arm, rng: {"x": 1 / (3 - number())},
     }
 

@@ -44,6 +44,10 @@ REJECTIONS = (
 _tolerated: ContextVar[tuple[type[Exception], ...]] = ContextVar("tolerated", default=REJECTIONS)
 
 
+class PlainCallsOnlyError(Exception):
+    """This call must be made value by value, though later ones need not be."""
+
+
 def given_values() -> AbstractContextManager[None]:
     """The values are not mere trials, so any exception is raised unless it is arithmetic."""
     return set_to(_tolerated, _ARITHMETIC)
@@ -91,6 +95,8 @@ class Vectorized:
                     result = self.accept(self.function(**arguments))
                 except DomainError:  # only known values raise it, and no parameter can mend them
                     raise
+                except PlainCallsOnlyError:
+                    return self._one_by_one(arguments)
                 except Exception:  # a real fault will recur in a plain call, with its values
                     result = None
                 if result is not None:

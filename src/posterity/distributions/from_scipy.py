@@ -80,6 +80,7 @@ _NEW_STYLE: dict[str, Make] = {
 _LEVELS = [0.1, 0.45, 0.8]
 # A density that has fallen faster than this power, this many widths out, surely has a variance.
 _LIGHT_POWER, _FAR = 5, 1e9
+_LEAST_NCT_DF = 1e-15  # below it, SciPy 1.17 aborts the process from C++
 
 
 def from_scipy(value: Any, name: str) -> Distribution | None:
@@ -239,8 +240,11 @@ class _Frozen(_Wrapped):
 
     def _call(self, method: str, *x: Array) -> Any:
         family = self.core.options[0].value
+        arrays = list(self._arrays[:-1])
+        if family.name == "nct":
+            arrays[0] = np.where(arrays[0] < _LEAST_NCT_DF, np.nan, arrays[0])
         # Some of SciPy's formulas fail unless every argument has the full shape.
-        return getattr(family, method)(*np.broadcast_arrays(*x, *self._arrays[:-1]))
+        return getattr(family, method)(*np.broadcast_arrays(*x, *arrays))
 
     def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
         if np.isnan(self._support.low).any():

@@ -19,6 +19,7 @@ LARGE = 1e3  # up to here, the plain formulas are good to 2e-12
 _TINY = 1e-300  # below this, Γ(x) = 1 / x, and x may be known only by its logarithm
 _FLOOR = 1e-150  # the product of two shapes this small is still a float
 _FEW = 1024  # so many calls of math.lgamma cost a thousandth of importing SciPy
+_LISTED = 2**14  # log factorials below this are looked up; their differences keep ten digits
 _MIN_LOOKUP = 16  # for fewer values, testing for integers costs more than the table saves
 _LGAMMA_OVERFLOW = 1e305  # math.lgamma raises a little past here
 _STIRLING_FROM = 15  # from here, five terms of the series are good to 2e-16
@@ -42,8 +43,8 @@ def log_gamma(x: Any) -> Array:
 
 
 @cache
-def _log_factorials() -> Array:
-    return np.array([math.lgamma(n + 1) for n in range(_FEW)])
+def _log_factorials(count: int = _FEW) -> Array:
+    return np.array([math.lgamma(n + 1) for n in range(count)])
 
 
 def stirling_remainder(k: Any) -> Array:
@@ -102,6 +103,10 @@ def log_beta(a: Any, b: Any) -> Array:
 
 def log_choose(n: Any, k: Any) -> Array:
     """The log of the binomial coefficient, for 0 <= k <= n."""
+    if np.size(k) and np.min(k) >= 0 and np.min(rest := n - k) >= 0 and np.max(n) < _LISTED:
+        table = _log_factorials(max(_FEW, 2 ** int(np.max(n)).bit_length()))
+        whole, part, left = (table[np.asarray(x).astype(np.intp)] for x in (n, k, rest))
+        return np.asarray(whole - np.maximum(part, left) - np.minimum(part, left))
     small = np.minimum(k, n - k)
     return log_gamma_ratio(n - small + 1, small) - log_gamma(small + 1)
 

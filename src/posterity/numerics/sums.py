@@ -13,6 +13,9 @@ from posterity.numerics.special import softplus, times
 Shape = tuple[int, ...]
 
 _SAFE = 1e-100  # scales beyond this could overflow or underflow when squared
+_BULK = 2**12  # elements: with fewer, the calls cost more than the logarithms
+_MAX_ROUNDED_WEIGHT = 1e3  # 1 + x is off by 1e-16, so a term is then off by at most 1e-13
+_FACTORS = 8  # in a product: it overflows only if they average over 1e38
 
 
 def total(term: Any, shape: Shape) -> Array:
@@ -49,6 +52,25 @@ def squares_total(values: Array, scale: Array, shape: Shape) -> Array:
     return _product_total(values, values, shape)
 
 
+def log1p_total(weight: Array, terms: Array, shape: Shape) -> Array:
+    """`total(weight * log1p(terms))`, which overwrites `terms`, and may overflow before they do.
+
+    In bulk, terms of equal weight are multiplied together, so that several share one logarithm.
+    """
+    if terms.size < _BULK or not weight.max() < _MAX_ROUNDED_WEIGHT:
+        return _product_total(weight, np.log1p(terms, out=terms), shape)
+    terms += 1
+    if weight.shape[-2:] == (1, 1) and weight.min() == weight.max():
+        weight = weight.reshape(-1, 1, 1)[0]
+    if not (is_shared(weight) and terms.shape[:-2] == shape):
+        return _product_total(weight, np.log(terms, out=terms), shape)
+    rows = terms.reshape(-1, *terms.shape[-2:])
+    spare = len(rows) % _FACTORS
+    products = rows[spare:].reshape(_FACTORS, -1, *rows.shape[1:]).prod(axis=0)
+    summed = np.log(products, out=products).sum(axis=0) + np.log(rows[:spare].prod(axis=0))
+    return np.asarray(_hidden(weight) * summed)
+
+
 def log_odds_total(successes: Array, failures: Array, log_odds: Array, shape: Shape) -> Array:
     """`total(successes * log(p) + failures * log(1 - p))`, from the log-odds of p."""
 
@@ -56,8 +78,7 @@ def log_odds_total(successes: Array, failures: Array, log_odds: Array, shape: Sh
         terms = times(successes, softplus(-log_odds)) + times(failures, softplus(log_odds))
         return -total(terms, shape)
 
-    terms = np.exp(log_odds)
-    summed = _product_total(successes + failures, np.log1p(terms, out=terms), shape)
+    summed = log1p_total(np.asarray(successes + failures), np.exp(log_odds), shape)
     summed = _product_total(successes, log_odds, shape) - summed
     return redo_overflows(summed, careful, successes, failures, log_odds)
 

@@ -12,6 +12,7 @@ from posterity.core.errors import InputError, InputTypeError, suggest
 from posterity.core.types import Array
 from posterity.distributions import Distribution, as_distribution
 from posterity.problem.options import FIT_OPTIONS, refuse_collisions
+from posterity.problem.scipy_calls import with_batched_scipy
 
 _LARGEST_EXACT_INTEGER = 2**53  # in a float
 _MISSPELLING_SIMILARITY = 0.75  # above difflib's 0.6, which finds an option for most short names
@@ -40,8 +41,10 @@ class Statement:
 
     def function(self, /, **arguments: Any) -> Any:
         """Call it. Integers that were stored as floats may still index or count."""
+        batched = any(isinstance(value, Hidden) for value in arguments.values())
+        function = with_batched_scipy(self._function) if batched else self._function
         try:
-            return self._function(**arguments)
+            return function(**arguments)
         except (IndexError, TypeError):
             integers = {
                 name: value.astype(np.int64)
@@ -50,7 +53,7 @@ class Statement:
             }
             if not integers:
                 raise
-        return self._function(**arguments | integers)
+        return function(**arguments | integers)
 
 
 class Definition:

@@ -21,6 +21,7 @@ _SINGLE_REPLICATES = 8  # to rerun in all if they are quick, and at least one fo
 _SECONDS, _SHARE_OF_SAVED, _FEWEST_REPLICATES = 2.0, 0.05, 3
 # Rounding and numerical integrals may differ: relative to a column, and to all the columns.
 _TOLERANCE, _ROUNDING = 1e-6, 1e-12
+_REPEATABLE = 1e-15  # within one process; a clock's readings differ by little more
 _REPEATS = 5  # that must agree before a column is taken to depend on the seed alone
 _SALTED_RERUNS = 8
 # How many times the reruns' range a saved number lies outside it. Three is about ten standard
@@ -70,7 +71,9 @@ class Verification:
             if not differs.any():
                 return None
             # A column that the seed does not decide, such as a timing, says nothing.
-            differs[~table.agree(first, table.like_saved(rerun(blocks, 0))).all(axis=1)] = False
+            repeated = table.like_saved(rerun(blocks, 0))
+            same = np.isclose(first, repeated, rtol=_REPEATABLE, atol=0, equal_nan=True)
+            differs[~same.all(axis=1)] = False
         if not differs.any():
             return None
         entry, column = np.argwhere(differs.T)[0]

@@ -292,5 +292,5 @@ def test_divergences_alone_refuse_a_run_that_meets_the_criteria(monkeypatch):
 
 
 def test_past_the_reach_of_independence_proposals_the_error_names_the_obstacle():
-    with pytest.raises(po.SizeError, match=r"1,000 dimensions needs gradients.*stats\.t\.logpdf"):
-        bare(lambda x: stats.t.logpdf(x, 3).sum(), 1000)
+    with pytest.raises(po.SizeError, match=r"1,000 dimensions needs gradients.*logsumexp"):
+        bare(lambda x: -logsumexp(x * x), 1000)

@@ -88,3 +88,31 @@ def test_a_long_thin_arm():
     )
     arm = model.fit([21, 20, 15], method="metropolis", rng=0)["b"] < -0.2
     assert arm.mean() == pytest.approx(0.0064, abs=5 * np.sqrt(0.0064 / 5000))
+
+
+def with_many_others(likelihood, y, **priors):
+    """The posterior beside 60 unrelated coordinates, which call for the Hamiltonian kernel."""
+
+    def both(others, **own):
+        return {"y": likelihood(**own), "zeros": po.Normal(others, 1)}
+
+    model = po.Model(both, **priors, others=po.Normal(0, 1, size=60))
+    return model.fit({"y": y, "zeros": np.zeros(60)}, method="metropolis", draws=800, rng=0)
+
+
+def test_data_far_from_a_unit_prior_among_many_parameters():
+    y = np.random.default_rng(0).normal(37, 0.4, 200)
+    priors = {"mu": po.Normal(0, 1), "s": po.HalfCauchy(5)}
+    post = with_many_others(lambda mu, s: po.StudentT(4, mu, s), y, **priors)
+    assert post["mu"].mean() == pytest.approx(36.98, abs=0.02)  # the other mode is at 6.6
+
+
+def test_a_thin_arm_that_trajectories_pass_by_is_refused():
+    with pytest.raises(po.ConvergenceError, match="long thin arm"):
+        with_many_others(
+            lambda a, b, x: po.Binomial([48, 34, 21], log_odds=a + b * x),
+            [21, 20, 15],
+            a=po.Normal(0, precision=0.001),
+            b=po.Normal(0, precision=0.001),
+            x=po.Normal([12.08, 27.28, 42.48], precision=0.01234),
+        )

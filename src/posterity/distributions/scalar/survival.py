@@ -110,6 +110,12 @@ class Weibull(Hazard):
         (k, scale), log = self._arrays, self._log_ratio(x)
         return np.log(k) - np.log(scale) + times(k - 1, log) - np.exp(k * log)
 
+    def _summed_logpdf_(self, x: Array) -> Array:
+        (k, scale), log, shape = self._arrays, self._log_ratio(x), self._summed_shape_(x)
+        power = np.asarray(k) * log
+        hazard = total(np.exp(power, out=power), shape)
+        return total(np.log(k) - np.log(scale), shape) + weighted_total(k - 1, log, shape) - hazard
+
     def _hazard(self, x: Array) -> Array:
         return from_log(self._arrays[0] * self._log_ratio(x))
 

@@ -22,10 +22,10 @@ from posterity.numerics.special import (
 )
 from posterity.numerics.sums import (
     is_shared,
+    log1p_total,
     redo_overflows,
     squares_total,
     total,
-    weighted_total,
 )
 from posterity.numerics.variates import normal_variates
 
@@ -206,7 +206,7 @@ class StudentT(Symmetric):
         x, power, shape = np.asarray(x), (self._df + 1) / 2, self._summed_shape_(x)
         z, factor = x - self._loc, 1 / (np.asarray(self._scale) * np.sqrt(self._df))
         z = np.multiply(z, factor, out=z if np.broadcast(z, factor).shape == z.shape else None)
-        kernel = weighted_total(power, np.log1p(np.square(z, out=z), out=z), shape)
+        kernel = log1p_total(power, np.square(z, out=z), shape)
         kernel = redo_overflows(kernel, careful, x, self._loc, factor, power)
         return total(self._log_peak - np.log(self._scale), shape) - kernel
 

@@ -10,8 +10,8 @@ Start at `driver`, which follows the steps in docs/metropolis.md.
 - `convergence` judges the draws, `result` records them, and `explain` words a refusal.
 """
 
-from posterity.samplers.metropolis.choice import is_quicker_whole
+from posterity.samplers.metropolis.choice import has_gradient, is_quicker_whole
 from posterity.samplers.metropolis.kernels.random_walk import RandomWalk
 from posterity.samplers.metropolis.solve import solve
 
-__all__ = ["RandomWalk", "is_quicker_whole", "solve"]
+__all__ = ["RandomWalk", "has_gradient", "is_quicker_whole", "solve"]

@@ -7,7 +7,7 @@ straight to the second. Whatever one kernel refuses for want of mixing, the othe
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from math import prod
 
 import numpy as np
@@ -23,6 +23,7 @@ from posterity.samplers.metropolis.adapter import ProblemDensity
 from posterity.samplers.metropolis.convergence import Cause
 from posterity.samplers.metropolis.hamiltonian.density import Hierarchy
 from posterity.samplers.metropolis.hamiltonian.driver import lockstep_chains, sample_set
+from posterity.samplers.metropolis.hamiltonian.sections import unreached_refusal
 from posterity.samplers.metropolis.result import SamplingResult
 from posterity.samplers.metropolis.tuning import SamplingRequest
 
@@ -31,6 +32,7 @@ MAX_DIMENSION_WITHOUT_GRADIENTS = 200
 # Beyond these, finding the modes without gradients takes longer than a whole run with them.
 _MAX_DIMENSION_TRIED_FIRST, _MAX_LAYERS_TRIED_FIRST = 50, 3
 _MAX_SECOND_OPINION = 64  # dimensions; in more, a refusal would only take minutes longer
+_MAX_EXPLORED = 16  # dimensions, in which a mixture can grow along a thin arm
 _SMALL_LAYERS = 10  # dimensions in all, which the conditional Laplace reparameterisation suits
 _MAX_GROWTH = 4  # of the dimension, for which gradients make up
 
@@ -74,13 +76,15 @@ def sample(
     result = _with_gradients(hierarchy, request, sets, result, rng, tick, hasty=hasty)
 
     causes = _SEARCH_MAY_HELP * (not beyond_reach and layers <= _MAX_SECOND_OPINION)
+    causes += (Cause.UNREACHED,) * (density.dim <= _MAX_EXPLORED)
     causes += _INDEPENDENCE_MAY_HELP * (density.dim <= _MAX_SECOND_OPINION)
     if (sets := np.intersect1d(_refused(result, causes), untried)).size:
         tick(-request.draws * sets.size)
         chains = result.chains if density.n_sets > 1 else request.chains
         again = driver.sample(density, replace(request, chains=chains), rng, tick, sets=sets)
         for index in np.setdiff1d(sets, _refused(again, _INCONCLUSIVE)).tolist():
-            result = result.adopt(again, index)
+            if not result.coverage[index](again.z[:, index]):
+                result = result.adopt(again, index)
         sets = np.intersect1d(_refused(again, _INCONCLUSIVE), _refused(result, _INCONCLUSIVE))
         if hasty and sets.size:
             tick(-request.draws * sets.size)
@@ -95,7 +99,11 @@ def is_quicker_whole(problem: Problem, left: Collection[str]) -> bool:
     layers = sum(sizes[name] for name in left if parents_of(problem, name))
     hard = dim > _MAX_DIMENSION_TRIED_FIRST or layers > _SMALL_LAYERS
     small = sum(sizes.values()) <= _MAX_GROWTH * dim
-    return hard and small and not _obstacle(ProblemDensity(problem))
+    return hard and small and has_gradient(problem)
+
+
+def has_gradient(problem: Problem) -> bool:
+    return not _obstacle(ProblemDensity(problem))
 
 
 def _obstacle(density: ProblemDensity) -> str:
@@ -139,6 +147,7 @@ def _with_gradients(
             else:
                 result.z[:, index] = run.z
             result.forget(index)
+            result.coverage[index] = partial(unreached_refusal, run.ridges)
             result.note(np.array([index]), kernel="hamiltonian", **run.statistics)
             if run.refusal:
                 result.refusals[index] = run.refusal

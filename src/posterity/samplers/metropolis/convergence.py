@@ -38,6 +38,7 @@ class Cause(Enum):
     POOR_MIXING = auto()
     DIVERGENT = auto()
     SEPARATE_MODES = auto()
+    UNREACHED = auto()
     NEEDS_GRADIENTS = auto()  # never shown: the data set is handed to the Hamiltonian kernel
 
 

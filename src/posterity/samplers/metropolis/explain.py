@@ -89,6 +89,11 @@ def _explain(
                 "between them, so their weights are unknown. Break the model's symmetries with a "
                 "constraint, or narrow the priors."
             )
+        case Cause.UNREACHED:
+            return (
+                f"The posterior has a long thin arm at extreme values of {name}, which the chains "
+                f"did not enter. If such values are not plausible, tighten the prior of {name}."
+            )
         case Cause.DIVERGENT:
             return (
                 "Too many Hamiltonian trajectories diverged, even with short steps, so part of the "

@@ -24,6 +24,8 @@ class SamplingResult:
     statistics: dict[str, Array] = field(default_factory=dict)  # each (sets, 1) or (sets, draws)
     refusals: dict[int, Refusal] = field(default_factory=dict)
     deferred_evidence: DeferredEvidence = field(default_factory=dict)
+    # Refuses draws of a data set, made by any kernel, if they leave out mass that a search found.
+    coverage: dict[int, Callable[[Array], Refusal | None]] = field(default_factory=dict)
 
     @classmethod
     def empty(cls, dim: int, n_sets: int, draws: int, chains: int) -> "SamplingResult":

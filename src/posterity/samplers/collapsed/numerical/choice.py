@@ -12,6 +12,7 @@ from posterity.distributions.support import Integers
 from posterity.problem import Problem
 from posterity.samplers.collapsed.numerical.likelihood import NumericalLikelihood
 from posterity.samplers.conjugate.observations import parents_of
+from posterity.samplers.metropolis import has_gradient
 
 # An integral costs a dozen evaluations of each row, so it must save some dimensions, and leave few
 # enough for independence proposals. Nothing else samples a discrete layer well.
@@ -20,6 +21,7 @@ _MIN_SAVED, _MAX_LEFT, _MAX_LEFT_BESIDE_DISCRETE = 5, 20, 100
 # rows or the layer's prior is fixed.
 _EASY_DIMENSION, _FEW_ROWS, _EASY_WITHOUT_FUNNEL = 50, 20, 25
 _MAX_LEFT_BESIDE_TWO = 8  # layers; a grid of nodes makes more far slower than Hamiltonian steps
+_REPEATS_FOR_GRID = 10  # groups for each distinct one; with fewer, so is any grid
 
 
 def dimension_without(problem: Problem, names: Collection[str]) -> int:
@@ -48,6 +50,9 @@ def integrate_if_quicker(problem: Problem, conjugate: Collection[str]) -> Numeri
     groups = likelihood.groups
     if not groups.discrete and whole <= _EASY_DIMENSION and groups.sizes.mean() > _FEW_ROWS:
         raise NotConjugateError("Integrating out this layer would cost more than it saves.")
+    is_grid = not groups.discrete and groups.dim > 1
+    if is_grid and groups.count < _REPEATS_FOR_GRID * len(groups.counts) and has_gradient(problem):
+        raise NotConjugateError("Sampling these layers is quicker than integrating them out.")
     return likelihood
 
 

@@ -14,12 +14,13 @@ import numpy as np
 from posterity import distributions as families
 from posterity.arrays.batch import BATCH
 from posterity.arrays.hidden import Hidden, expand
-from posterity.arrays.linked import merge, rearrange
+from posterity.arrays.linked import from_log, from_logit, merge, rearrange
 from posterity.arrays.operations import flat
 from posterity.arrays.weights import weigh
 from posterity.core.limits import blocks
 from posterity.core.types import Array
 from posterity.distributions import Distribution
+from posterity.distributions.scalar.symmetric import summed_normal
 from posterity.samplers.collapsed.numerical.formula import Input, LayerInput, RowOperation
 from posterity.samplers.collapsed.numerical.groups import Factor, Groups, Variable
 from posterity.samplers.collapsed.numerical.recording import Recomputation
@@ -30,11 +31,13 @@ BLOCK_ELEMENTS = 2**17
 _MOST_CASES = 0.4  # above this share of the cases, it is quicker to compute all than to pick them
 _MAX_WHOLE = 4 * BLOCK_ELEMENTS
 
+_FROM_NORMAL = {families.LogNormal: from_log, families.LogitNormal: from_logit}
 # These are integrated over the distance from their location, which no small scale rounds away.
 _LOCATIONS: dict[type, str] = {
     **dict.fromkeys([families.Normal, families.MultivariateNormal], "mean"),
     **dict.fromkeys([families.StudentT, families.Cauchy], "loc"),
     **dict.fromkeys([families.Laplace, families.Logistic], "loc"),
+    **dict.fromkeys(_FROM_NORMAL, "mu"),
 }
 
 
@@ -147,7 +150,8 @@ class Conditionals:
             if (name := _location_of(variable)) and (prior := self.prior(number)) is not None:
                 arguments = prior.core.arguments
                 location[span] = arguments[name].raw
-                scale[span] = arguments["scale"].raw if name == "loc" else np.sqrt(prior.core.var())
+                spread = arguments.get("scale", arguments.get("sigma"))
+                scale[span] = np.sqrt(prior.core.var()) if spread is None else spread.raw
         return location.reshape(self.dim, -1), scale.reshape(self.dim, -1)
 
     @cached_property
@@ -199,6 +203,10 @@ class Conditionals:
                 stretch = np.abs(own) / np.asarray(prior.arguments["scale"].raw)
                 x = own * (1 + stretch / 2)
                 log_priors.append(prior.total_log_density(x) + np.log1p(stretch))
+            elif _location_of(variable) == "mu":
+                log_priors.append(summed_normal(own, np.zeros((1, 1)), prior.arrays[1], ()))
+                moved = own.reshape(count, nodes, width) + np.asarray(location)
+                x, location = _FROM_NORMAL[type(prior.distribution)](moved), None
             elif location is not None and not scored:
                 x = own
             else:

@@ -26,7 +26,7 @@ _MAX_ATTEMPTS = 4  # each follows a check that found more groups at fault, or a 
 _DRAWS_PER_NODE = 4  # an interpolant with more nodes would save little
 
 # What the sampler is told that a point costs, in its own array elements. A node takes several.
-_INTERPOLATED_COST, _COST_PER_NODE = 1024, 8
+_INTERPOLATED_COST, _COST_PER_NODE = 128, 8
 
 # The check's points cost about this many array elements, at the usual rule's cost for each.
 _CHECK_BUDGET, _CHECKED_POINTS = 2**15, (4, 64)

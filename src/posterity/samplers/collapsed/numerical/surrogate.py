@@ -17,7 +17,8 @@ from posterity.samplers.collapsed.numerical.tuned import DEEP, INTEGRATION_SHARE
 
 _MAX_DIMENSION = 3  # the points needed grow with the power of this
 _MIN_COST = 80  # array elements: a cheaper likelihood costs about what a polynomial does
-_INTERPOLATION_SHARE = 0.5  # of the tolerance
+# Of the tolerance. The outer box has less, as its error is an average over very unlike places.
+_INTERPOLATION_SHARE, _OUTER_SHARE = 0.5, 0.25
 
 # In standard deviations: the ends that the inner box may have, and the distance from which nodes
 # spread out. They do so along an axis that is this many times as long as a normal's would be.
@@ -39,7 +40,7 @@ _COSTLY = 20_000  # array elements
 _OUTER_OFFSET = 8.0  # added to the fall, before its logarithm is taken
 _MAX_OUTER_POINTS = 1400
 _MIN_OUTER_REACH = 8  # times that of the inner box
-_MAX_OUTER_MOVE = 15.0  # in any coordinate: a vague prior's range is too wide to interpolate
+_MAX_OUTER_MOVE = 30.0  # in any coordinate: a vague prior's range is too wide to interpolate
 # If the outer box leaves out no more of the prior than this, such a fall at its edge is continued.
 _MOST_UNCOVERED, _CONTINUED_FALL = 0.05, 25.0
 
@@ -111,10 +112,6 @@ class Surrogate:
         shares = ((np.sqrt(plan.inner_fall) - before) / np.fmax(falls - before, 0)).clip(0, 1)
         shares *= np.maximum.accumulate(before, axis=-1) < np.sqrt(plan.inner_fall)
         near = (np.nan_to_num(shares) @ np.diff(_REACHES, prepend=0)).swapaxes(0, 1)[..., None]
-        is_long = near.max(axis=0) > _LONG_AXIS * np.sqrt(2 * plan.inner_fall)
-        unit = np.where(is_long, _UNIT, _REACHES[-1] ** 2)
-        tolerance = _INTERPOLATION_SHARE * tuned.tolerance
-        self._inner = _Box(log_likelihood, near, unit, (tolerance, max_points, plan.inner_degree))
 
         t = tuned.standardised(tuned.from_prior, sets)
         limit = _MAX_OUTER_MOVE / np.abs(tuned.basis).max(axis=1)[..., None]
@@ -122,9 +119,16 @@ class Surrogate:
         self._outer = _Box(
             log_fall,
             far.clip(_MIN_OUTER_REACH * near, limit).clip(near),
-            np.full(unit.shape, _UNIT),
+            np.full(near.shape[1:], _UNIT),
             (plan.outer_tolerance, _MAX_OUTER_POINTS, plan.outer_degree),
         )
+
+        near = np.maximum(near, self._extent(plan.inner_fall))
+        is_long = near.max(axis=0) > _LONG_AXIS * np.sqrt(2 * plan.inner_fall)
+        unit = np.where(is_long, _UNIT, _REACHES[-1] ** 2)
+        tolerance = _INTERPOLATION_SHARE * tuned.tolerance
+        self._inner = _Box(log_likelihood, near, unit, (tolerance, max_points, plan.inner_degree))
+
         uncovered = np.mean(self._outer(t, sets)[2] > 0)
         self._covers_prior = tuned.target.problem.proper and uncovered < _MOST_UNCOVERED
         self._at_top = tuned.top - tuned.constrain(tuned.centre, sets)[1]
@@ -137,6 +141,14 @@ class Surrogate:
             value[~accurate] = at_points(self._tuned.quick, values, sets, ~accurate)
         return value
 
+    def _extent(self, fall: float) -> Array:
+        """How far the outer box stays above a `fall`. A funnel's mouth is wider than its axis."""
+        sets, dim = self._tuned.sets, self._tuned.target.dim
+        grid = np.stack(np.meshgrid(*[np.r_[-_REACHES, _REACHES]] * dim)).reshape(dim, -1)
+        log_fall, _, distance = self._outer(np.broadcast_to(grid, (len(sets), *grid.shape)), sets)
+        above = (log_fall < np.log(_OUTER_OFFSET + fall)) & (distance == 0)
+        return (np.stack([-grid, grid])[:, None] * above[:, None]).max(axis=-1, keepdims=True)
+
     def _interpolated(self, t: Array, level: Array, sets: Array) -> tuple[Array, Array]:
         """The log likelihood from the inner box or else the outer, and where either will do."""
         allowed = self._tuned.allowed
@@ -145,7 +157,7 @@ class Surrogate:
         if (rest := np.flatnonzero(~accurate.all(axis=0))).size:
             log_fall, error, distance = self._outer(t[..., rest], sets)
             fall, error = np.exp(log_fall) - _OUTER_OFFSET, np.exp(log_fall) * np.expm1(error)
-            better = (error <= allowed(fall - error, _INTERPOLATION_SHARE)) | (fall - error > DEEP)
+            better = (error <= _OUTER_SHARE * allowed(fall - error)) | (fall - error > DEEP)
             better &= ~accurate[:, rest]
             better &= (distance == 0) | self._covers_prior & (fall > _CONTINUED_FALL)
             # Outside, the prior may fall faster still, and the likelihood must not rise to match.

@@ -23,6 +23,7 @@ INTEGRATION_SHARE = 0.25  # of the tolerance; the check allows all of it
 
 _PRIOR_DRAWS, _STARTS = 256, 4  # enough to show the prior's range; the first few start the search
 _NEWTON_STEPS, _FIRST_BASIS = 40, 0.1
+_ROUGH_TOLERANCE = 1.0  # in the log likelihood; errors that vary slowly, and are overstated
 _LEAST_SHEAR = 0.4  # a weaker correlation is ignored: long tails tend to follow the coordinates
 # A point this many standard deviations from the mode keeps a hasty value that has fallen this far.
 # Such points are most of a search for modes, and cost the most to integrate.
@@ -60,6 +61,7 @@ class TunedLikelihood:
         self.sets, dim = np.arange(problem.n_sets), self.target.dim
 
         self.from_prior = self.target.sample_prior(rng, self.sets, _PRIOR_DRAWS).swapaxes(0, 1)
+        self._roughness = np.inf
         median = np.median(self.from_prior, axis=2, keepdims=True)
         starts = np.concatenate([0 * median, median, self.from_prior[..., :_STARTS]], axis=2)
         heights = self.rough_log_density(starts, self.sets)
@@ -69,6 +71,14 @@ class TunedLikelihood:
         basis = np.tile(_FIRST_BASIS * np.eye(dim), (problem.n_sets, 1, 1))
         density = _RowDensity(self.rough_log_density, self.sets)
         mode = maximise(density, start, heights.max(axis=1), basis, _NEWTON_STEPS)
+        # Over thousands of skewed groups, the first rule's errors add up, and displace the mode.
+        self._roughness = _ROUGH_TOLERANCE
+        height = self.rough_log_density(mode.centre, self.sets)[:, 0]
+        if (np.abs(height - mode.log_density) > _ROUGH_TOLERANCE).any():
+            likelihood.centre_on(self.constrain(mode.centre, self.sets)[0])
+            mode = maximise(density, mode.centre, height, mode.factor, _NEWTON_STEPS)
+        else:
+            self._roughness = np.inf
         self.centre, self.top = mode.centre, mode.log_density[:, None]
         basis = np.linalg.qr(mode.factor.swapaxes(1, 2)).R.swapaxes(1, 2)
         is_slight = np.abs(basis) < _LEAST_SHEAR * np.abs(np.diagonal(basis, 0, 1, 2))[..., None]
@@ -127,4 +137,5 @@ class TunedLikelihood:
 
     def rough_log_density(self, z: Array, sets: Array) -> Array:
         values, log_prior = self.constrain(z, sets)
-        return np.fmax(log_prior + self.likelihood.evaluate(values, sets, np.inf)[0], -np.inf)
+        rough = self.likelihood.evaluate(values, sets, self._roughness)[0]
+        return np.fmax(log_prior + rough, -np.inf)

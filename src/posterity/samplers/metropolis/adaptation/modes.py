@@ -17,7 +17,12 @@ import numpy as np
 
 from posterity.core.types import Array
 from posterity.samplers.metropolis.adaptation.optimisation import Modes, maximise
-from posterity.samplers.metropolis.adaptation.scans import Candidates, scan, scatter_far
+from posterity.samplers.metropolis.adaptation.scans import (
+    Candidates,
+    scan,
+    scatter_far,
+    scatter_near,
+)
 from posterity.samplers.metropolis.adaptation.state import FEW_DIMENSIONS
 from posterity.samplers.metropolis.density import TransformedDensity, point_cost
 from posterity.samplers.metropolis.points import (
@@ -37,6 +42,7 @@ _QUIET_STARTS_PER_MODE = 6  # one as easy to reach as the rest is then missed on
 # others. They cannot do so for ever, since a posterior can have any number of them.
 _BROAD_ROUNDS = 2
 MAX_RIDGE_DIMENSION = 8  # in more, nearly every path in a funnel ends at a new point, and slowly
+_SCATTERED_ROUNDS = 4  # so many rounds' worth of starts are scattered, at once
 _SCANS_PER_ROUND = 4  # around the largest of the new modes
 _DRAWS_PER_SCANNED = 16  # one in this many is on each line, unless there is only one line
 _WEAK_PRIOR = 0.01  # a power: too low to hold the likelihood back, yet it settles what that leaves
@@ -59,8 +65,6 @@ _CLEARLY_LARGER = 2  # above it: more than the error of a rough mass
 
 _SAME_PLACE = 2  # a squared distance in standard deviations, within which one normal covers both
 _FAR_WIDER = 10.0  # the ratio of standard deviations at which it does not
-# A point is a mode's own within this squared distance, unless it is this far above its normal.
-_OWN_DISTANCE, _OWN_EXCESS = 9, 1
 
 # The hill-valley test. The offsets, in log density, keep a rough top from looking like a valley.
 _DISTANCE_LEFT = 0.8  # after the step: it is short, so as not to cross a valley
@@ -101,12 +105,30 @@ class ModeSearch:
         weight /= np.maximum(weight.sum(axis=1, keepdims=True), 1)
         return replace(self.proposal(rows, size), weight=weight, centre=centre, factor=factor)
 
+    def other_than(self, x: Array) -> tuple[Array, Array, Array]:
+        """A lone set's modes that matter and do not cover the point `x`.
+
+        Returns:
+            Their centres `(dim, count)`, their masses beside the largest, and which are maxima.
+        """
+        centre, _, _, log_mass, is_maximum = (field[0] for field in vars(self.modes).values())
+        kept = ~self.modes.explain(x, -np.inf)[0, :, 0] & _matters(log_mass[None])[0]
+        return centre[kept, :, 0].T, np.exp(log_mass[kept] - log_mass[0]), is_maximum[kept]
+
 
 def find_modes(
-    target: TransformedDensity, start: Array | None, rng: "np.random.Generator"
+    target: TransformedDensity,
+    start: Array | None,
+    rng: "np.random.Generator",
+    *,
+    from_prior: bool = True,
 ) -> ModeSearch:
-    """Search every data set of `target`, also from the points `start`, `(sets, dim, n)`."""
-    search = _Search(target, start, rng)
+    """Search every data set of `target`, also from the points `start`, `(sets, dim, n)`.
+
+    Without `from_prior`, the caller has already optimised from the prior. Its draws then only guide
+    the scans, which keep to the axes.
+    """
+    search = _Search(target, start, rng, from_prior)
     rows, new = search.begin(0 if start is None else start.shape[-1])
     quiet = np.zeros(len(target.sets), int)  # starts since the last new mode
     for round_ in range(_MAX_ROUNDS):
@@ -124,6 +146,7 @@ def find_modes(
         quiet = np.where(grew, 0, quiet + n_starts)
         going = grew | (quiet < _QUIET_STARTS_PER_MODE * (count_maxima(modes) - 1))
         going |= search.has_promising_candidates(rows) | (modes.log_mass[:, 0] == _FALSE_PEAK)
+        going |= search.is_due_to_scatter()
         going &= ~_has_too_many(modes) | (modes.log_mass[:, 0] > best + _CLEARLY_LARGER)
         if not (rows := rows[going[rows]]).size:
             break
@@ -138,25 +161,32 @@ class _Search:
     """The modes so far, and the points not yet tried. Every array has a row for each data set.
 
     Attributes:
-        near_data: The centre and factor that the likelihood leads to, under a weak prior.
+        near_data: The mode that the likelihood leads to, under a weak prior.
         unfinished: Whether a rugged line through the best mode could not be scanned in full.
     """
 
     modes: Modes
-    near_data: tuple[Array, Array]
+    near_data: Modes
 
     def __init__(
-        self, target: TransformedDensity, start: Array | None, rng: "np.random.Generator"
+        self,
+        target: TransformedDensity,
+        start: Array | None,
+        rng: "np.random.Generator",
+        from_prior: bool,
     ) -> None:
-        self.target, self.rng = target, rng
+        self.target, self.rng, self.from_prior = target, rng, from_prior
         density = target.density
         self.cost = point_cost(density.cost, density.dim, density.vectorized)
         n_points, self.per_round = _search_size(density.n_sets * self.cost, density.dim)
+        self.n_scanned = n_points // (_DRAWS_PER_SCANNED if density.dim > 1 else 1)
+        if not from_prior:
+            n_points = self.n_scanned = _SPREAD_POINTS
         self.points, self.log_density, spread = _starting_points(target, n_points, start, rng)
         n_sets, self.dim, _ = self.points.shape
         self.basis = (_INITIAL_BASIS * spread * np.eye(self.dim))[:, None]
         self.candidates = Candidates.none(n_sets, self.dim)
-        self.unfinished = np.zeros(n_sets, bool)
+        self.unfinished, self.scattered = np.zeros((2, n_sets), bool)
 
     def begin(self, n_given: int) -> tuple[Array, Array]:
         """The first round. Returns the sets that have any density, and which modes are new."""
@@ -165,8 +195,8 @@ class _Search:
         chosen = np.c_[best, np.tile(np.arange(n_given), (len(best), 1)), best]
         power = np.r_[np.ones(1 + n_given), _WEAK_PRIOR]
         found = self._maximise(rows, *self._take_points(rows, chosen), _FIRST_STEPS, power)
-        self.near_data = found.centre[:, -1:], found.factor[:, -1:]
-        self.modes, new = _merge(None, Modes(*(field[:, :-1] for field in vars(found).values())))
+        self.near_data = found.take(np.s_[:, -1:])
+        self.modes, new = _merge(None, found.take(np.s_[:, :-1]))
         rows = np.flatnonzero(new.any(axis=1))
         if self.dim > 1 and rows.size and not self.target.density.proper:
             centre, log_density = self.modes.centre[rows, 0], self.modes.log_density[rows, :1]
@@ -176,22 +206,26 @@ class _Search:
 
     def scan(self, rows: Array, new: Array) -> None:
         """Add the candidates that show around the `new` modes of some sets."""
-        n = self.points.shape[-1] // (_DRAWS_PER_SCANNED if self.dim > 1 else 1)
-        rank = np.where(new[rows], new[rows].cumsum(axis=1), 0)
+        n, rank = self.n_scanned, np.where(new[rows], new[rows].cumsum(axis=1), 0)
         for turn in range(1, min(rank.max(initial=0), _SCANS_PER_ROUND) + 1):
             which, place = np.nonzero(rank == turn)
             sets, target = rows[which], self.target.take(rows[which])
-            draws = np.concatenate([self.points[sets, :, -n:], self.near_data[0][sets, 0]], axis=-1)
+            draws = np.dstack([self.points[sets, :, -n:], self.near_data.centre[sets, 0]])
             lines = self.modes.centre[sets, place], self.modes.factor[sets, place], draws
             best = (place == 0) & (self.modes.log_mass[sets, 0] > _FALSE_PEAK)
-            found, incomplete = scan(target, *lines, self.cost, self.rng, closely=best)
+            found, incomplete = scan(target, *lines, self.cost, self.rng, best, self.from_prior)
             self.candidates = self.candidates.joined(sets, found)
             self.unfinished[sets[best]] = incomplete[best]
 
     def optimise(self, rows: Array, round_: int) -> tuple[Array, Modes, int]:
         """A later round. Returns the sets that had starts left, the results, and how many each."""
         starts, weak = [self._take_candidates(rows)], 0
-        if self.dim > 1 and rows.size:  # on a line, the scan has seen every valley
+        if (due := self.is_due_to_scatter()[rows]).any():
+            starts.append(self._scatter(rows, due))
+        if self.dim > 1 and round_ == 0:
+            near = self.near_data.take(rows)
+            starts.append((near.centre, near.factor, np.ones((len(rows), 1), bool)))
+        if self.dim > 1 and rows.size and self.from_prior:  # on a line, a scan sees every valley
             points, log_density = self.points[rows], self.log_density[rows]
             ratio = _descent_ratio(self.target.take(rows), points, log_density, self.modes, rows)
             chosen = np.argpartition(ratio, self.per_round, axis=1)[:, : self.per_round]
@@ -202,12 +236,12 @@ class _Search:
                 chosen = np.c_[chosen[:, : self.per_round - weak * round_], more]
             if round_ == 0:
                 chosen[:, 0] = at_random.argmax(axis=1)
-                centre, factor = (part[rows] for part in self.near_data)
-                starts.append((centre, factor, np.ones((len(rows), 1), bool)))
             starts.append(self._take_points(rows, chosen))
         x, basis, wanted = (np.concatenate(parts, axis=1) for parts in zip(*starts, strict=True))
         power = np.r_[np.ones(wanted.shape[1] - weak), np.full(weak, _WEAK_PRIOR)] if weak else None
-        found = self._maximise(rows, x, basis, wanted, _LATER_STEPS, power)
+        expected = _side_by_side(self.modes.take(np.s_[:, :1]), self.near_data)
+        expected = expected.take(np.s_[:, np.repeat([0, 1], [wanted.shape[1] - weak, weak])])
+        found = self._maximise(rows, x, basis, wanted, _LATER_STEPS, power, expected)
         if weak:  # where those paths end is only a start for the next round
             ends = found.centre[rows, -weak:, :, 0].swapaxes(1, 2)
             later = Candidates(ends, self.target.take(rows)(ends), np.ones((len(rows), weak)))
@@ -217,6 +251,19 @@ class _Search:
             )
         return rows[wanted.any(axis=1)], found, wanted.shape[1]
 
+    def is_due_to_scatter(self) -> Array:
+        """A second maximum, however small, shows that lines and prior draws may not suffice."""
+        several = (self.modes.is_maximum & (self.modes.log_mass > -np.inf)).sum(axis=1) > 1
+        return np.asarray(several & ~self.scattered & (1 < self.dim <= MAX_RIDGE_DIMENSION))
+
+    def _scatter(self, rows: Array, due: Array) -> tuple[Array, Array, Array]:
+        """Many more starts, off the lines through the best mode."""
+        self.scattered[rows] |= due
+        best, count = self.modes.take((rows, 0)), _SCATTERED_ROUNDS * self.per_round
+        x = scatter_near(self.target.take(rows), best, self.points[rows], count, self.rng)
+        basis = np.repeat(best.factor[:, None], count, axis=1)
+        return x.swapaxes(1, 2)[..., None], basis, np.repeat(due[:, None], count, axis=1)
+
     def has_promising_candidates(self, rows: Array) -> Array:
         self._drop_known_candidates(rows)
         lowest = self.modes.log_density[:, :1] - _MINOR
@@ -225,12 +272,9 @@ class _Search:
     def _drop_known_candidates(self, rows: Array) -> None:
         x, log_density = self.candidates.x[rows], self.candidates.log_density[rows]
         if log_density.size:
-            offsets = x[:, None] - self.modes.centre[rows]
-            distance = squared_length(apply_matrices(invert(self.modes.factor[rows]), offsets))
-            expected = self.modes.log_density[rows, :, None] - distance / 2
-            known = (distance < _OWN_DISTANCE) & (self.modes.log_mass[rows, :, None] > -np.inf)
-            known &= log_density[:, None] < expected + _OWN_EXCESS
-            self.candidates.log_density[rows] = np.where(known.any(axis=1), -np.inf, log_density)
+            modes = self.modes.take(rows)
+            known = modes.explain(x[:, None], log_density[:, None]).any(axis=1)
+            self.candidates.log_density[rows] = np.where(known, -np.inf, log_density)
 
     def _take_points(self, rows: Array, chosen: Array) -> tuple[Array, Array, Array]:
         """Use up some draws from the prior: their positions, first bases, and which are usable."""
@@ -260,7 +304,8 @@ class _Search:
         basis: Array,
         wanted: Array,
         steps: int,
-        prior_power: Array | None = None,
+        prior_power: Array | None,
+        expected: Modes | None = None,
     ) -> Modes:
         """Optimise from the `wanted` places of the sets `rows`, with results for every set."""
         shape = len(self.points), wanted.shape[1]
@@ -277,7 +322,8 @@ class _Search:
         target, x = self.target.take(rows[which]), x[which, place]
         if prior_power is not None:
             target = replace(target, prior_power=prior_power[place])
-        modes = maximise(target, x, target(x)[:, 0], basis[which, place], steps)
+        known = expected and expected.take((rows[which], place))
+        modes = maximise(target, x, target(x)[:, 0], basis[which, place], steps, known)
         modes.log_mass[modes.log_density == -np.inf] = -np.inf
         if (rough := np.flatnonzero(~modes.is_maximum)).size:
             noisy = is_noise(target.take(rough), modes.centre[rough])[:, 0]
@@ -339,13 +385,17 @@ def _starting_points(
     return points, log_density, spread
 
 
+def _side_by_side(first: Modes, second: Modes) -> Modes:
+    pairs = zip(vars(first).values(), vars(second).values(), strict=True)
+    return Modes(*(np.concatenate(pair, axis=1) for pair in pairs))
+
+
 def _merge(known: Modes | None, found: Modes) -> tuple[Modes, Array]:
     """The distinct modes, largest first, and which are new. Minor ones must be true maxima."""
     n_known = 0
     if known is not None:
         n_known = known.log_mass.shape[1]
-        pairs = zip(vars(known).values(), vars(found).values(), strict=True)
-        found = Modes(*(np.concatenate(pair, axis=1) for pair in pairs))
+        found = _side_by_side(known, found)
     log_mass, places = found.log_mass, np.arange(found.log_mass.shape[1])
     if places.size == 1:
         return found, log_mass > -np.inf
@@ -369,8 +419,7 @@ def _merge(known: Modes | None, found: Modes) -> tuple[Modes, Array]:
 
     width = np.clip(np.count_nonzero(log_mass > -np.inf, axis=1).max(), 1, 2 * MAX_MODES)
     kept = np.arange(len(log_mass))[:, None], np.argsort(-log_mass, axis=1)[:, :width]
-    fields = (found.centre, found.factor, found.log_density, log_mass, found.is_maximum)
-    return Modes(*(field[kept] for field in fields)), new[kept]
+    return replace(found, log_mass=log_mass).take(kept), new[kept]
 
 
 def _unmark_false_maxima(target: TransformedDensity, modes: Modes, new: Array) -> None:

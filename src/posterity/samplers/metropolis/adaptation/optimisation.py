@@ -8,12 +8,13 @@ therefore the point of the path whose approximation held the most mass.
 """
 
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from posterity.core.types import Array
 from posterity.numerics.newton import MAX_BASIS, central_differences, newton_step, stencil
+from posterity.samplers.metropolis.points import apply_matrices, invert, squared_length
 
 # Multiples of the Newton step, all tried in one call: far from a mode it can be wrong either way.
 _LINE_SEARCH = np.array([1 / 4096, 1 / 256, 1 / 32, 1 / 8, 0.3, 0.6, 1, 1.6, 4, 16, 128])
@@ -25,6 +26,8 @@ _LOG_CURVATURE_TOLERANCE = 0.5  # the basis is then right to within 30%, which p
 _SAME_MODE_GAP = 1  # in log density: a maximum farther above the point of most mass is elsewhere
 _RELATIVE_ROUNDING = 1e-13  # of a log density that is a sum of many terms
 _FALL_OUTSIDE = -8  # stands in where both sides are outside the support, and quarters that axis
+# A point is a mode's own within this squared distance, unless it is this far above its normal.
+_OWN_DISTANCE, _EXCESS = 9, 1
 _LOWEST = -1e308  # finite, since -inf marks an empty place
 
 
@@ -46,13 +49,34 @@ class Modes:
     log_mass: Array  # roughly the log of the mass nearby; -inf marks an empty place
     is_maximum: Array  # whether the centre is a local maximum
 
+    def take(self, key: Any) -> "Modes":
+        return Modes(*(field[key] for field in vars(self).values()))
 
-def maximise(target: RowDensity, x: Array, log_density: Array, basis: Array, steps: int) -> Modes:
-    """Maximise from one point `(rows, dim, 1)` in each row of `target`."""
+    def explain(self, x: Array, log_density: Array | float) -> Array:
+        """Whether points `(..., dim, n)` are near each mode, and no higher than its normal."""
+        distance = squared_length(apply_matrices(invert(self.factor), x - self.centre))
+        own = (distance < _OWN_DISTANCE) & (self.log_mass[..., None] > -np.inf)
+        return np.asarray(
+            own & (log_density < self.log_density[..., None] - distance / 2 + _EXCESS)
+        )
+
+
+def maximise(
+    target: RowDensity,
+    x: Array,
+    log_density: Array,
+    basis: Array,
+    steps: int,
+    known: Modes | None = None,
+) -> Modes:
+    """Maximise from one point `(rows, dim, 1)` in each row of `target`.
+
+    A path that comes to its row's `known` maximum, having passed no more mass, ends there at once.
+    """
     n, dim = x.shape[:2]
     best = Modes(x.copy(), basis.copy(), log_density.copy(), np.full(n, _LOWEST), np.zeros(n, bool))
     rows, stalled = np.arange(n), np.zeros(n)
-    for _ in range(steps):
+    for left in range(steps, 0, -1):
         active = target.take(rows)
         around = x + basis @ stencil(dim)
         around_density = active(around)
@@ -60,7 +84,10 @@ def maximise(target: RowDensity, x: Array, log_density: Array, basis: Array, ste
 
         drop = np.abs(np.diagonal(curvature, axis1=1, axis2=2)).sum(axis=1) / 2
         log_mass = log_density + np.linalg.slogdet(basis)[1] - drop
-        advanced = log_mass > best.log_mass[rows] + _MIN_GAIN
+        worthwhile = _MIN_GAIN
+        if known is not None:  # at a slower rate, the steps would run out below the known mode
+            worthwhile = np.fmax(_MIN_GAIN, (known.log_density[rows] - log_density) / left)
+        advanced = log_mass > best.log_mass[rows] + worthwhile
         better = log_mass > best.log_mass[rows]
         for record, value in zip(
             vars(best).values(), (x, basis, log_density, log_mass), strict=False
@@ -73,16 +100,26 @@ def maximise(target: RowDensity, x: Array, log_density: Array, basis: Array, ste
         tried = np.concatenate([x, line, around], axis=2)
         densities = np.concatenate([log_density[:, None], active(line), around_density], axis=1)
         each, top = np.arange(len(rows)), densities.argmax(axis=1)
-        flat = densities[each, top] < log_density + _MIN_GAIN
+        gain = densities[each, top] - log_density
         x, log_density = tried[each, :, top, None], densities[each, top]
 
-        settled = flat & (np.abs(np.log(step.curvatures)).max(axis=1) < _LOG_CURVATURE_TOLERANCE)
+        settled = (gain < _MIN_GAIN) & (
+            np.abs(np.log(step.curvatures)).max(axis=1) < _LOG_CURVATURE_TOLERANCE
+        )
         narrowing = step.curvatures.max(axis=1) > _NARROWING
-        stalled = np.where(flat & ~advanced, stalled + np.where(narrowing, _NARROWING_STALL, 1), 0)
+        idle = (gain < worthwhile) & ~advanced
+        stalled = np.where(idle, stalled + np.where(narrowing, _NARROWING_STALL, 1), 0)
         at_maximum = settled & (log_density < best.log_density[rows] + _SAME_MODE_GAP)
         best.is_maximum[rows], found = at_maximum, rows[at_maximum]
         best.factor[found], best.centre[found] = basis[at_maximum], x[at_maximum]
         going = ~settled & (stalled < _PATIENCE) & (np.abs(basis).max(axis=(1, 2)) < MAX_BASIS)
+        if known is not None:
+            near = known.take(rows)
+            arrived = near.explain(x, log_density[:, None])[:, 0] & near.is_maximum & going
+            arrived &= best.log_mass[rows] < near.log_mass
+            for record, value in zip(vars(best).values(), vars(near).values(), strict=True):
+                record[rows[arrived]] = value[arrived]
+            going &= ~arrived
         if not going.all():
             rows, x, basis, stalled = (a[going] for a in (rows, x, basis, stalled))
             log_density = log_density[going]

@@ -15,7 +15,7 @@ import numpy as np
 
 from posterity.core.limits import blocks
 from posterity.core.types import Array
-from posterity.samplers.metropolis.adaptation.optimisation import RowDensity
+from posterity.samplers.metropolis.adaptation.optimisation import Modes, RowDensity
 from posterity.samplers.metropolis.points import at_most, invert, pick
 from posterity.samplers.metropolis.rounding import is_noise
 
@@ -46,6 +46,8 @@ _MAX_ELEMENTS, _MAX_POINTS = 2**28, 2**21  # for one line or pair of lines: a fe
 
 # Points far out. The shift is of another coordinate: as a logarithm, 5 orders of magnitude.
 _FAR_POINTS, _FARTHEST_LOG, _SHIFT = 256, 690, 12
+# Points around a mode: from 7 to 1,000 sds away, or up to 20 times larger or smaller.
+_LOG_MOVES, _LOG_FACTOR, _POINTS_PER_START = (2, 7), 3, 8
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,7 @@ def scan(
     cost: int,
     rng: "np.random.Generator",
     closely: Array | bool = True,
+    obliquely: bool = True,
 ) -> tuple[Candidates, Array]:
     """Scan around one mode in each row.
 
@@ -90,12 +93,15 @@ def scan(
         draws: From the prior, `(rows, dim, n)`.
         cost: Of one point, in array elements.
         closely: In which rows to subdivide the lines that are rugged.
+        obliquely: Whether to scan the lines of regression, as well as the axes.
 
     Returns:
         The other maxima that show, and which rows were too rugged to show them all.
     """
     n_rows, dim, _ = centre.shape
     directions, positions = _lines(centre, factor, draws)
+    if not obliquely:
+        directions, positions = directions[..., :dim], positions[:, :dim]
     values = np.empty(positions.shape)
     for part in blocks(positions.shape[1], n_rows * dim * positions.shape[2], _BLOCK_ELEMENTS):
         x = centre[..., None] + directions[:, :, part, None] * positions[:, None, part]
@@ -176,6 +182,26 @@ def scatter_far(
     log_density = target(x)
     log_density[log_density < lowest] = -np.inf
     return Candidates(x, log_density, np.ones(log_density.shape))
+
+
+def scatter_near(
+    target: RowDensity, mode: Modes, draws: Array, count: int, rng: "np.random.Generator"
+) -> Array:
+    """Starts `(rows, dim, count)` around a mode, with each coordinate on a scale of its own.
+
+    A coordinate moves some multiple of its sd, is multiplied by some factor, or is from the prior.
+    Each start is the highest of a few such points, since the highest of all would be by the mode.
+    """
+    shape = (*draws.shape[:2], count * _POINTS_PER_START)
+    kind, signs = rng.integers(4, size=shape), rng.choice([-1, 1], shape)
+    sd = np.linalg.norm(mode.factor, axis=-1, keepdims=True)
+    moved = mode.centre + sd * signs * np.exp(rng.uniform(*_LOG_MOVES, shape))
+    scaled = mode.centre * np.exp(rng.uniform(-_LOG_FACTOR, _LOG_FACTOR, shape))
+    x = np.choose(
+        kind, [moved, moved, scaled, draws[..., rng.integers(len(draws.T), size=shape[2])]]
+    )
+    highest = target(x).reshape(len(x), count, -1).argmax(axis=-1)
+    return pick(x, highest + _POINTS_PER_START * np.arange(count))
 
 
 def _lines(centre: Array, factor: Array, draws: Array) -> tuple[Array, Array]:

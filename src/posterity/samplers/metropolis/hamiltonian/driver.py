@@ -26,6 +26,7 @@ from posterity.samplers.metropolis.hamiltonian.density import CentredDensity, Hi
 from posterity.samplers.metropolis.hamiltonian.metric import points_wanted
 from posterity.samplers.metropolis.hamiltonian.probes import arithmetic_refusal, improper_refusal
 from posterity.samplers.metropolis.hamiltonian.run import HamiltonianRun
+from posterity.samplers.metropolis.hamiltonian.sections import Ridge, unreached_refusal
 from posterity.samplers.metropolis.hamiltonian.start import find_start
 from posterity.samplers.metropolis.hamiltonian.warmup import (
     Chains,
@@ -74,6 +75,7 @@ class HamiltonianResult:
     refusal: Refusal | None
     statistics: dict[str, Array | float] = field(default_factory=dict)  # by draw, or of the run
     annealing: Annealing | None = None
+    ridges: list[Ridge] = field(default_factory=list)
 
 
 def lockstep_chains(request: SamplingRequest, cost: int) -> int:
@@ -106,13 +108,18 @@ def sample_set(
         sampler = _Sampler(Chains.begin(start, count, rng), request, rng, tick)
         if refusal := improper_refusal(start.target, start.modes[:, :1], start.metric):
             return sampler.token_run(refusal)
+        if start.sections.too_many:
+            return sampler.token_run(Refusal(Cause.TOO_MANY_MODES))
         window, refusal = sampler.warm_up(several_modes=start.modes.shape[1] > 1, hasty=hasty)
+        ridges = start.sections.ridges
         if refusal is None:
-            return sampler.run(window)
+            result = sampler.run(window)
+            refusal = result.refusal or unreached_refusal(ridges, result.z)
+            return replace(result, refusal=refusal, ridges=ridges)
         searches -= 1
         spent = target.meter.evaluations / request.budget
         if not searches or refusal.cause is Cause.SEPARATE_MODES or spent > _SEARCHES_SHARE:
-            return sampler.token_run(refusal)
+            return replace(sampler.token_run(refusal), ridges=ridges)
         # Chains that began at a minor mode may since have found the slopes of a larger one.
         given = sampler.chains.target.untransform(sampler.chains.state.x)
     z = target.density.sample_prior(rng, target.sets, request.draws)[:, 0]

@@ -19,6 +19,7 @@ from posterity.samplers.metropolis.hamiltonian.curvature import fit_centring
 from posterity.samplers.metropolis.hamiltonian.density import CentredDensity
 from posterity.samplers.metropolis.hamiltonian.metric import fit_metric, points_wanted
 from posterity.samplers.metropolis.hamiltonian.probes import modes_by_coordinate
+from posterity.samplers.metropolis.hamiltonian.sections import SectionModes, search_sections
 from posterity.samplers.metropolis.kernels.hamiltonian import Metric
 
 # Starting points. Some are from the prior, and the rest are at all distances from the origin.
@@ -28,6 +29,7 @@ _FROM_PRIOR, _LOG_RADII = 1 / 3, (-2.5, 2.5)
 _NEARLY_POOLED = 0.1  # a layer's standard scores; at 0, a product of two layers has a saddle
 _VAGUE, _FAR_OUT = 10, 8  # the spread of a logarithm under its prior, and where it is then cut off
 _ROUNDS, _FIRST_ITERATIONS, _ITERATIONS = 12, 50, 30
+_SEARCHES = 3  # of sections; each after the first follows the finding of a higher mode
 _OFFSET_SHARES = (1, 0.1, 0)  # tried in turn, since a wall may be near
 _SETTLED = 1.0  # a gain in log density over a whole round
 _SAME_MODE = 2.0  # times sqrt(dim): the squared distance, in scales, within which two ends are one
@@ -45,6 +47,7 @@ class Start:
     target: CentredDensity
     modes: Array  # (dim, count), the largest first
     metric: Metric
+    sections: SectionModes
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,35 @@ def find_start(
     x = x[:, np.argsort(-target.score(x)[0])]
     signs = rng.choice([-1.0, 1.0], (len(x), _PROBES))
     scale = np.full((len(x), 1), _FIRST_SCALE)
+    for _ in range(_SEARCHES):
+        target, x, stopped, scale = _optimise(target, x, scale, signs, rng)
+        found = search_sections(target, x[:, :1], rng)
+        before, others = target.score(x[:, :1])[0], found.maxima
+        if not others.size:
+            break
+        x, stopped = np.c_[x, others], np.r_[stopped, np.ones(others.shape[1], bool)]
+        order = np.argsort(-(log_density := target.score(x)[0]))
+        x, stopped = x[:, order], stopped[order]
+        if log_density.max() < before + _SETTLED:
+            break
+
+    log_density = target.score(x)[0]
+    stopped &= log_density > log_density[0] - _FAR_BELOW - _FAR_BELOW_PER_DIMENSION * len(x)
+    stopped |= log_density >= log_density[0] - _MINOR  # these matter, even if they are still rising
+    stopped[0] = True
+    modes, scale = _distinct_modes(target, x[:, stopped], log_density[stopped], scale, signs)
+    modes = np.c_[modes, modes_by_coordinate(target, modes[:, :1], scale, x[:, stopped], rng)]
+    cloud = modes[:, :1] + _CLOUD_RADIUS * scale * rng.standard_normal(
+        (len(x), points_wanted(len(x)))
+    )
+    metric = fit_metric(cloud, target.gradient(cloud), scale)
+    return Start(target, modes, metric, found)
+
+
+def _optimise(
+    target: CentredDensity, x: Array, scale: Array, signs: Array, rng: "np.random.Generator"
+) -> tuple[CentredDensity, Array, Array, Array]:
+    """The target recentred, the ends (highest first), which have stopped, and the scales."""
     for _ in range(_ROUNDS):
         if target.hierarchy.layers:
             cloud = target.untransform(x[:, :1] + _FIRST_SCALE * scale * np.c_[signs, -signs])
@@ -110,17 +142,7 @@ def find_start(
         x = ends.x
         if ends.log_density[0] < before + _SETTLED:
             break
-
-    log_density = target.score(x)[0]
-    stopped &= log_density > log_density[0] - _FAR_BELOW - _FAR_BELOW_PER_DIMENSION * len(x)
-    stopped |= log_density >= log_density[0] - _MINOR  # these matter, even if they are still rising
-    stopped[0] = True
-    modes, scale = _distinct_modes(target, x[:, stopped], log_density[stopped], scale, signs)
-    modes = np.c_[modes, modes_by_coordinate(target, modes[:, :1], scale, x[:, stopped], rng)]
-    cloud = modes[:, :1] + _CLOUD_RADIUS * scale * rng.standard_normal(
-        (len(x), points_wanted(len(x)))
-    )
-    return Start(target, modes, fit_metric(cloud, target.gradient(cloud), scale))
+    return target, x, stopped, scale
 
 
 def _starting_points(
