@@ -28,7 +28,7 @@ TASKS = {
 
 def prepare(task, groups):
     """The Python of an environment that has posterity and these groups installed."""
-    apart = f"-{task}" if task in ("oldest", "benchmarks") else ""
+    apart = f"-{task}" if task in ("oldest", "benchmarks", "nutpie") else ""
     folder = ROOT / f".venv-{sys.version_info.major}.{sys.version_info.minor}{apart}"
     python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     project = (ROOT / "pyproject.toml").read_bytes()

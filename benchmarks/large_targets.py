@@ -1,4 +1,4 @@
-"""Large and hierarchical posteriors on simulated data, each stated once for posterity and its peer.
+"""Large posteriors on simulated data, each stated once for posterity and its peers.
 
 The first eight have the shapes of well-known data sets. The last three were written after the
 sampler had been tuned.
@@ -206,3 +206,4 @@ def clinics(rng):
 
 BUILDERS = (tumours, genes, epil, irt, radon, election, coal, wide, exams, league, clinics)
 TARGETS = {f.__name__: lambda f=f: f(np.random.default_rng(1)) for f in BUILDERS}
+UNTUNED = ("exams", "league", "clinics")

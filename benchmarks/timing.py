@@ -7,7 +7,7 @@ import numpy as np
 
 import posterity as po
 
-ROUNDS = 5
+ROUNDS = 3
 
 
 def timed(function, *args):

@@ -88,6 +88,12 @@ def follow(
     return with_tails(raw, form.log) if form.is_probability and not has_tails else raw, form
 
 
+def exponent_of(form: LinearFractional | None) -> Array | None:
+    """x, if the form is that of exp(x)."""
+    is_exp = form and form.log_odds is _logistic and form.coefficients == (1, 0, 0, 1)
+    return form.source if form and is_exp else None
+
+
 def _of_function(name: str, x: Array, inner: LinearFractional | None) -> LinearFractional:
     is_minus_exp = inner and inner.log_odds is _logistic and inner.coefficients == (-1, 0, 0, 1)
     if inner and is_minus_exp and name in _OF_MINUS_EXP:

@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from posterity.arrays.hidden import PLAIN, Each, Hidden
+from posterity.arrays.inverse_links import exponent_of
 from posterity.arrays.lifting import lift, require
 from posterity.core.types import Array
 from posterity.distributions.float_limits import HUGE
@@ -43,7 +44,10 @@ def keep_valid(ok: Array, value: Hidden, name: str, complaint: str) -> Hidden:
     if not value.frame.tentative:
         require(ok, value, name, complaint)
     # Through np.where, so that a symbolic stand-in keeps its form.
-    return cast(Hidden, np.where(value.frame.wrap(ok), value, np.nan))
+    kept = cast(Hidden, np.where(value.frame.wrap(ok), value, np.nan))
+    if exponent_of(value._form) is not None:
+        kept._form = value._form
+    return kept
 
 
 def is_whole(x: Array) -> Array:

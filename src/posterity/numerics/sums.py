@@ -8,7 +8,7 @@ import numpy as np
 
 from posterity.core.types import Array
 from posterity.numerics.gamma import log_gamma_ratio
-from posterity.numerics.special import softplus, times
+from posterity.numerics.special import times
 
 Shape = tuple[int, ...]
 
@@ -75,8 +75,9 @@ def log_odds_total(successes: Array, failures: Array, log_odds: Array, shape: Sh
     """`total(successes * log(p) + failures * log(1 - p))`, from the log-odds of p."""
 
     def careful(successes: Array, failures: Array, log_odds: Array) -> Array:
-        terms = times(successes, softplus(-log_odds)) + times(failures, softplus(log_odds))
-        return -total(terms, shape)
+        below, above = np.minimum(log_odds, 0), np.maximum(log_odds, 0)
+        linear = weighted_total(successes, below, shape) - weighted_total(failures, above, shape)
+        return linear - log1p_total(successes + failures, np.exp(below - above), shape)
 
     summed = log1p_total(np.asarray(successes + failures), np.exp(log_odds), shape)
     summed = _product_total(successes, log_odds, shape) - summed

@@ -9,6 +9,9 @@ from posterity.core.inputs import as_count
 
 # Enough chains for R-hat to compare (Vehtari et al. 2021). Exact draws are split into as many.
 DEFAULT_CHAINS = 4
+# 20,000 independent draws give a mean an error of 0.7% of the sd. Where there are many data sets,
+# a parameter has many elements or the density is costly, memory and time matter more.
+DEFAULT_DRAWS, FEWER_DRAWS = 20_000, 4_000
 
 _MINIMUM = {"draws": 4, "chains": 1, "warmup": 0, "thin": 1, "budget": 1}
 

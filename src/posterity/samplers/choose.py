@@ -7,7 +7,7 @@ from posterity.core.errors import InputError, NotConjugateError, suggest
 from posterity.core.streams import Stream
 from posterity.problem import Problem
 from posterity.problem.groups import GroupedProblem
-from posterity.problem.options import Options
+from posterity.problem.options import DEFAULT_DRAWS, FEWER_DRAWS, Options
 from posterity.samplers import collapsed, conjugate, metropolis
 from posterity.samplers.conjugate.enumeration import is_finite
 from posterity.samplers.groups import solve_groups
@@ -17,17 +17,14 @@ from posterity.samplers.solution import Solution
 
 SAMPLERS = {"exact": conjugate, "collapsed": collapsed, "metropolis": metropolis}
 
-# 20,000 independent draws give a mean an error of 0.7% of the sd. Where there are many data
-# sets or a parameter has many elements, memory and time matter more.
-_DEFAULT_DRAWS, DEFAULT_DRAWS_IF_LARGE = 20_000, 4_000
-_LARGE_PARAMETER = 1000
+_LARGE_PARAMETER = 1000  # elements
 
 
 def solve(problem: Problem, options: Options, stream: Stream) -> Solution:
     large = problem.sets or any(
         prod(parameter.shape) >= _LARGE_PARAMETER for parameter in problem.parameters.values()
     )
-    options = options.with_default_draws(DEFAULT_DRAWS_IF_LARGE if large else _DEFAULT_DRAWS)
+    options = options.with_default_draws(FEWER_DRAWS if large else DEFAULT_DRAWS)
     method = options.method
     if method not in ("auto", *SAMPLERS):
         raise InputError(f"There is no method {method!r}. {suggest(method, ['auto', *SAMPLERS])}")

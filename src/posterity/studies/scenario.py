@@ -34,8 +34,13 @@ from posterity.posterior import Posterior
 from posterity.problem import Definition, Design, simulation
 from posterity.problem.binding import bind
 from posterity.problem.data import Shape, as_given, read_known
-from posterity.problem.options import FIT_OPTIONS, Options, pop_fit_options, refuse_collisions
-from posterity.samplers.choose import DEFAULT_DRAWS_IF_LARGE
+from posterity.problem.options import (
+    FEWER_DRAWS,
+    FIT_OPTIONS,
+    Options,
+    pop_fit_options,
+    refuse_collisions,
+)
 from posterity.studies.failures import convergence_errors
 
 # Raw arrays with the replicates along the samples axis: `(*shape, 1, replicates)`.
@@ -146,7 +151,7 @@ class Scenario:
     @property
     def block_size(self) -> int:
         """How many replicates to fit at once, if each keeps its draws."""
-        draws = self.options.draws or DEFAULT_DRAWS_IF_LARGE
+        draws = self.options.draws or FEWER_DRAWS
         size = draws * sum(prod(p.shape) for p in self._fitted.parameters.values()) + self.cost
         return max(1, _DRAWS_IN_A_BLOCK // size)
 

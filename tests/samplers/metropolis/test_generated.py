@@ -36,6 +36,7 @@ def test_the_oracle_follows_a_thin_curved_ridge(generated):
         (1_000_075, "right"),  # the largest mode shows only from one of no mass
         (1_001_988, "right"),  # it lies between the components of the prior, which trap every path
         (2_000_699, "right"),  # from the best start, even the likelihood leads to a plateau
+        (3_000_051, "right"),  # the largest mode is on no line through the others
     ],
 )
 def test_a_generated_model(generated, number, outcome):

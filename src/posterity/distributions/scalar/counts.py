@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from posterity.arrays.batch import BATCH
+from posterity.arrays.inverse_links import exponent_of
 from posterity.arrays.linked import Linked, from_log, from_logit
 from posterity.core.types import Array
 from posterity.distributions.domains import (
@@ -116,7 +117,9 @@ class Poisson(Count):
             return super()._summed_logpdf_(x)
         given, shape = self._arrays[0], self._summed_shape_(x)
         is_log = "log_mean" in self.core.arguments
-        mean, log_mean = (np.exp(given), given) if is_log else (given, np.log(given))
+        log_mean = given if is_log else exponent_of(self.core.arguments["mean"]._form)
+        mean = np.exp(given) if is_log else given
+        log_mean = np.log(given) if log_mean is None else log_mean
         kernel = weighted_total(x, log_mean, shape) - total(mean, shape)
         return kernel - total(log_gamma(x + 1), shape)
 

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from posterity.arrays.hidden import expand
 from posterity.arrays.linked import from_log
 from posterity.core.types import Array
 from posterity.distributions import generic
@@ -16,6 +17,7 @@ from posterity.distributions.support import Reals
 from posterity.numerics.gamma import log_gamma
 from posterity.numerics.special import (
     log1mexp,
+    patch,
     softplus,
     special,
     times,
@@ -100,11 +102,16 @@ class Weibull(Hazard):
         super().__init__(shape=shape, scale=scale, size=size)
 
     def _log_ratio(self, x: Array) -> Array:
-        scale = self._arrays[1]
-        if not (self._arrays[0] > _STEEP_SHAPE).any():
-            return np.log(x) - np.log(scale)
-        gap = (np.asarray(x) - np.asarray(scale)) / np.asarray(scale)
-        return np.where(np.abs(gap) < 0.5, np.log1p(gap), np.log(x) - np.log(scale))
+        def from_gap(x: Array, scale: Array, log: Array) -> Array:
+            gap = (x - scale) / scale
+            return np.where(np.abs(gap) < 0.5, np.log1p(gap), log)
+
+        shape, scale = self._arrays
+        log = np.log(x) - np.log(scale)
+        if not (steep := np.asarray(shape) > _STEEP_SHAPE).any():
+            return log
+        log, x, scale = expand(log, np.broadcast(log, steep).shape), *map(np.asarray, (x, scale))
+        return patch(log, steep, from_gap, x, scale, log)
 
     def _logpdf(self, x: Array) -> Array:
         (k, scale), log = self._arrays, self._log_ratio(x)

@@ -15,13 +15,10 @@ from posterity.core.limits import blocks
 from posterity.core.threads import bulk_work, single_threaded
 from posterity.core.types import Array
 from posterity.samplers.metropolis.adaptation import tails
-from posterity.samplers.metropolis.adaptation.modes import (
-    MAX_RIDGE_DIMENSION,
-    count_maxima,
-    find_modes,
-)
+from posterity.samplers.metropolis.adaptation.modes import count_maxima
 from posterity.samplers.metropolis.adaptation.pilot import Pilot, weigh_draws
 from posterity.samplers.metropolis.adaptation.reparameterisation import reparameterise
+from posterity.samplers.metropolis.adaptation.search import MAX_RIDGE_DIMENSION, find_modes
 from posterity.samplers.metropolis.adaptation.state import (
     FEW_DIMENSIONS,
     LAST_QUICK_STAGE,

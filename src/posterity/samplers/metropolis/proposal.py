@@ -99,7 +99,7 @@ class MixtureProposal:
             Both, relative to a common level that prevents underflow; and the log of that level.
         """
         normal_peak, cauchy_peak = self._log_peaks
-        cauchy = np.log1p(distance)
+        cauchy = np.log(1 + distance)
         cauchy *= -(self.dim + 1) / 2
         cauchy += cauchy_peak
         level = cauchy.max(axis=1, keepdims=True)
@@ -118,7 +118,7 @@ class MixtureProposal:
     def _sole_log_density(self, distance: Array) -> Array:
         """`log_density` with one component, the commonest case, in fewer passes over memory."""
         normal_peak, cauchy_peak = (peak[:, 0] for peak in self._log_peaks)
-        cauchy = np.log1p(distance)
+        cauchy = np.log(1 + distance)
         cauchy *= -(self.dim + 1) / 2
         ratio = np.multiply(distance, -0.5, out=distance)
         ratio -= cauchy

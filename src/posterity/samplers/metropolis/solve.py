@@ -11,7 +11,7 @@ from posterity.core.progress import progress_bar
 from posterity.core.streams import Stream
 from posterity.core.types import Array
 from posterity.problem import Problem
-from posterity.problem.options import Options
+from posterity.problem.options import FEWER_DRAWS, Options
 from posterity.samplers.metropolis.adapter import ProblemDensity
 from posterity.samplers.metropolis.result import MetropolisSolution
 from posterity.samplers.metropolis.self_tuning import solve_self_tuning
@@ -21,6 +21,7 @@ from posterity.samplers.solution import Solution
 
 # Evaluations of the density: ample for the hardest fits that succeed, yet a refusal takes seconds.
 _BUDGET_PER_DRAW, _MIN_BUDGET = 500, 10_000_000
+_COSTLY = 2**15  # array elements for a point: the usual number of draws would take several seconds
 
 
 def solve(
@@ -40,6 +41,8 @@ def solve(
         cost: How many array elements one evaluation of that touches.
     """
     density = ProblemDensity(problem, names, log_likelihood, cost)
+    if options.stated.get("draws") is None and density.cost > _COSTLY:
+        options = replace(options, draws=0).with_default_draws(FEWER_DRAWS)
     size = sum(prod(parameter.shape) for parameter in density.parameters.values())
     require_memory(size * density.n_sets * options.draws, "The draws", "Ask for fewer draws")
     per_draw = max(_BUDGET_PER_DRAW, 2 * (options.thin or 0))

@@ -28,6 +28,8 @@ _RELATIVE_ROUNDING = 1e-13  # of a log density that is a sum of many terms
 _FALL_OUTSIDE = -8  # stands in where both sides are outside the support, and quarters that axis
 # A point is a mode's own within this squared distance, unless it is this far above its normal.
 _OWN_DISTANCE, _EXCESS = 9, 1
+MINOR = 10.0  # in log mass below the largest mode: no reason to go on searching
+FAR_WIDER = 10.0  # the ratio of standard deviations at which one normal does not cover another
 _LOWEST = -1e308  # finite, since -inf marks an empty place
 
 
@@ -60,6 +62,12 @@ class Modes:
             own & (log_density < self.log_density[..., None] - distance / 2 + _EXCESS)
         )
 
+    def supersede(self, others: "Modes") -> Array:
+        """Whether each of `others` has less mass and, unless it is minor, is nowhere far wider."""
+        fall = self.log_mass - others.log_mass
+        widening = np.abs(invert(self.factor) @ others.factor).max(axis=(-2, -1))
+        return np.asarray((fall > MINOR) | (fall > 0) & (widening < FAR_WIDER))
+
 
 def maximise(
     target: RowDensity,
@@ -71,7 +79,7 @@ def maximise(
 ) -> Modes:
     """Maximise from one point `(rows, dim, 1)` in each row of `target`.
 
-    A path that comes to its row's `known` maximum, having passed no more mass, ends there at once.
+    A path that comes to its row's `known` maximum, having passed no other mass, ends there.
     """
     n, dim = x.shape[:2]
     best = Modes(x.copy(), basis.copy(), log_density.copy(), np.full(n, _LOWEST), np.zeros(n, bool))
@@ -116,7 +124,7 @@ def maximise(
         if known is not None:
             near = known.take(rows)
             arrived = near.explain(x, log_density[:, None])[:, 0] & near.is_maximum & going
-            arrived &= best.log_mass[rows] < near.log_mass
+            arrived &= near.supersede(best.take(rows))
             for record, value in zip(vars(best).values(), vars(near).values(), strict=True):
                 record[rows[arrived]] = value[arrived]
             going &= ~arrived

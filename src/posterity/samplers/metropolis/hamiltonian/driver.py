@@ -14,6 +14,7 @@ import numpy as np
 from posterity.core.limits import blocks
 from posterity.core.threads import map_blocks
 from posterity.core.types import Array
+from posterity.problem.options import FEWER_DRAWS
 from posterity.samplers.metropolis.convergence import (
     BULK_SHARE,
     Cause,
@@ -39,14 +40,12 @@ from posterity.samplers.metropolis.kernels.hamiltonian import MAX_STEPS
 from posterity.samplers.metropolis.kernels.protocol import advance
 from posterity.samplers.metropolis.tuning import MAX_CHAINS, MIN_CHAINS, SamplingRequest
 
-_COSTLY_DRAWS = 4_000
 # A model of the time, since timing it would make a seed's draws depend on the machine's load.
 _NS_PER_CALL, _NS_PER_ELEMENT, _STEPS_PER_DENSITY = 50_000, 1.0, 4
 _COSTLY_NS = 1.2e9
 
 _FEW_CHAINS, _MIN_CHAIN_LENGTH = 16, 100  # NumPy is slow on a shorter last axis; R-hat is inflated
-_CHEAP = 12_500  # array elements: below it, the overhead of a call is worth sharing more widely
-_CHAIN_LENGTH = 200  # the quick diagnostics need as many
+_CALL_ELEMENTS = 1_200_000  # for all chains: a call's overhead is then a small part of its time
 _BLOCK_ELEMENTS = 2**19
 
 _SEARCHES, _SEARCHES_SHARE = 3, 0.15  # for a start, and the part of the budget that they may follow
@@ -80,9 +79,8 @@ class HamiltonianResult:
 
 def lockstep_chains(request: SamplingRequest, cost: int) -> int:
     """As many as share a call's overhead to good effect, and divide the draws evenly."""
-    most = MAX_CHAINS if cost < _CHEAP else _FEW_CHAINS
-    fewest = min(_FEW_CHAINS, request.draws // _MIN_CHAIN_LENGTH)
-    most = min(most, max(request.draws // _CHAIN_LENGTH, fewest))
+    most = min(max(_CALL_ELEMENTS // cost, _FEW_CHAINS), MAX_CHAINS)
+    most = min(most, request.draws // _MIN_CHAIN_LENGTH)
     counts = range(MIN_CHAINS, most + 1, MIN_CHAINS)
     return request.chains or max((n for n in counts if request.draws % n == 0), default=MIN_CHAINS)
 
@@ -165,7 +163,7 @@ class _Sampler:
                 return window, None
             steps = self.chains.kernel.duration / self.chains.kernel.step_size
             stiff = length >= _MODES_WINDOW and steps > _STIFF
-            affordable = self._affords(length * self.chains.count + _COSTLY_DRAWS)
+            affordable = self._affords(length * self.chains.count + FEWER_DRAWS)
             if stiff or not affordable or length > _MAX_WINDOW * self.patience:
                 if steps <= _SHORT_STEPS:
                     return window, Refusal(Cause.POOR_MIXING, window.slowest)
@@ -173,7 +171,7 @@ class _Sampler:
 
     def _sample(self, thin: int) -> HamiltonianResult:
         """Run until the criteria are met, with shorter steps, a refit or more steps as needed."""
-        allowed = _MISSED_MASS * sqrt(BULK_SHARE * max(self.draws, _COSTLY_DRAWS))
+        allowed = _MISSED_MASS * sqrt(BULK_SHARE * max(self.draws, FEWER_DRAWS))
         shrunk, refits, run = 1.0, 0, self._begin(thin)
         while True:
             if not run.fill(allowed, self.rng, self.tick):
@@ -209,14 +207,14 @@ class _Sampler:
 
     def _keep_fewer(self, run: HamiltonianRun) -> bool:
         """Thin a run to the smaller default, if that is allowed, rather than lengthen it."""
-        factor, spare = divmod(self.draws, _COSTLY_DRAWS)
+        factor, spare = divmod(self.draws, FEWER_DRAWS)
         if not self.request.may_shorten or self.request.thin or factor < 2 or spare:
             return False
-        if _COSTLY_DRAWS % run.chains.count:
+        if FEWER_DRAWS % run.chains.count:
             return False
         run.thin_by(factor)
         run.close()
-        self.draws = self.ticked = _COSTLY_DRAWS
+        self.draws = self.ticked = FEWER_DRAWS
         return True
 
     def _begin(self, thin: int) -> HamiltonianRun:
@@ -275,8 +273,8 @@ class _Sampler:
         per_point = _NS_PER_CALL / self.chains.count + _NS_PER_ELEMENT * self.chains.target.cost
         steps = self.draws * thin * (self.chains.kernel.mean_steps + _STEPS_PER_DENSITY)
         if self.request.may_shorten and steps * per_point > _COSTLY_NS:
-            spare = -_COSTLY_DRAWS % (self.request.chains or 1)
-            self.draws = min(self.draws, _COSTLY_DRAWS + spare)
+            spare = -FEWER_DRAWS % (self.request.chains or 1)
+            self.draws = min(self.draws, FEWER_DRAWS + spare)
 
     def tick(self, draws: float) -> None:
         self.ticked += draws

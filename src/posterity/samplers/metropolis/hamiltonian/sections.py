@@ -13,11 +13,10 @@ import numpy as np
 
 from posterity.core.types import Array
 from posterity.problem.target import Target
-from posterity.samplers.metropolis.adaptation.modes import MAX_RIDGE_DIMENSION, find_modes
+from posterity.samplers.metropolis.adaptation.search import MAX_RIDGE_DIMENSION, find_modes
 from posterity.samplers.metropolis.convergence import Cause, Refusal
 from posterity.samplers.metropolis.density import TransformedDensity
 from posterity.samplers.metropolis.hamiltonian.density import CentredDensity
-
 
 # Array elements in a step of Newton's method. Paths from the prior find thin arms, but past this
 # they would take longer than the sampling.

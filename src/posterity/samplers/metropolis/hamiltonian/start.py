@@ -127,6 +127,7 @@ def _optimise(
     target: CentredDensity, x: Array, scale: Array, signs: Array, rng: "np.random.Generator"
 ) -> tuple[CentredDensity, Array, Array, Array]:
     """The target recentred, the ends (highest first), which have stopped, and the scales."""
+    highest = -np.inf  # two centrings can alternate, each gaining what the other loses
     for _ in range(_ROUNDS):
         if target.hierarchy.layers:
             cloud = target.untransform(x[:, :1] + _FIRST_SCALE * scale * np.c_[signs, -signs])
@@ -140,8 +141,9 @@ def _optimise(
         order = np.argsort(-ends.log_density)
         ends, stopped = ends.pick(order), stopped[order]
         x = ends.x
-        if ends.log_density[0] < before + _SETTLED:
+        if ends.log_density[0] < max(before, highest) + _SETTLED:
             break
+        highest = ends.log_density[0]
     return target, x, stopped, scale
 
 
