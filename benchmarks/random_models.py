@@ -967,9 +967,119 @@ FOURTH_FAMILIES = [
     *(hyperbolic_secant, rayleigh, truncated_poisson, scipy_probit_link, spreading_noise),
     *(bump, damped_growth),
 ]
+
+
+# The fifth set.
+
+
+def distant_prior(rng):
+    centre, s = _magnitude(rng, 0, 3) * _one_of(rng, [-1, 1]), _magnitude(rng, -1, 2)
+    return Prior(
+        po.as_distribution(stats.hypsecant(centre, s)),
+        lambda u: log(2 / np.pi / s) - np.logaddexp((u - centre) / s, (centre - u) / s),
+        [(centre, s)],
+    )
+
+
+def three_opinions_prior(rng):
+    centres, s = rng.normal(0, 8, 3), _magnitude(rng, -1, 1)
+    return Prior(
+        po.Mixture([po.StudentT(5, c, s) for c in centres]),
+        lambda u: np.logaddexp.reduce(_log_t((u[..., None] - centres) / s, 5), -1) - log(3 * s),
+        [(c, s) for c in centres],
+    )
+
+
+def log_student_prior(rng):
+    centre, s = rng.normal(0, 2), _one_of(rng, [0.3, 1, 2])
+    return Prior(
+        po.StudentT(10, centre, s).transform(exp),
+        lambda u: _log_t((u - centre) / s, 10) - log(s),
+        [(centre, s)],
+    )
+
+
+def frechet_prior(rng):
+    shape, s = _one_of(rng, [0.5, 1, 3]), _magnitude(rng, -2, 1)
+    return Prior(
+        po.as_distribution(stats.invweibull(shape, scale=s)),
+        lambda u: log(shape) + _log_gamma_of_log(shape * (log(s) - u), 1, 0),
+        [(log(s), 1 / shape)],
+    )
+
+
+FIFTH_PRIORS = {
+    REAL: [distant_prior, three_opinions_prior],
+    POSITIVE: [log_student_prior, frechet_prior],
+}
+
+
+def twin_peaks(rng):
+    def family(mu, s):
+        return po.Mixture([po.Logistic(mu - 4 * s, s), po.Logistic(mu + 4 * s, s)])
+
+    def log_standard(x):
+        return np.logaddexp(*(log_expit(z) + log_expit(-z) for z in (x + 4, x - 4))) - log(2)
+
+    return _location_scale(rng, family, log_standard, lambda n: rng.normal(rng.choice([-4, 4], n)))
+
+
+def log_logistic(rng):
+    y, copies, scale = _positive(rng, lambda n: exp(rng.logistic(size=n) / 3))
+    return _likelihood(
+        lambda c, s: po.Logistic(log(s), 1 / c).transform(exp),
+        y,
+        copies,
+        lambda c, s: c - log(y) + sum(log_expit(k * exp(c) * (log(y) - s)) for k in (1, -1)),
+        {"c": (POSITIVE, 3), "s": (POSITIVE, scale)},
+    )
+
+
+def maxwell(rng):
+    y, copies, scale = _positive(rng, lambda n: rng.chisquare(3, n) ** 0.5)
+    return _likelihood(
+        lambda s: stats.maxwell(scale=s),
+        y,
+        copies,
+        lambda s: _log_gamma_of_log(2 * log(y), 1.5, -2 * s - log(2)) + log(2 / y),
+        {"s": (POSITIVE, scale)},
+    )
+
+
+def guessing_link(rng):
+    return _binary_regression(
+        rng,
+        lambda n, eta: po.Binomial(n, 0.25 + 0.75 * po.expit(eta)),
+        lambda eta: np.logaddexp(log(0.25), log(0.75) + log_expit(eta)),
+        lambda eta: log(0.75) + log_expit(-eta),
+    )
+
+
+def waiting_times(rng):
+    x, copies, truth = _covariate(rng)
+    y = rng.geometric(special.expit(_line(truth, x))) - 1
+    return _likelihood(
+        lambda b, a: po.Geometric(po.expit(a + b * x)),
+        y,
+        copies,
+        lambda b, a: log_expit(a + b * x) + np.where(y > 0, y * log_expit(-a - b * x), 0),
+        truth,
+    )
+
+
+def pulse(rng):
+    return _curve(rng, lambda x: x * exp(-x))
+
+
+def hill(rng):
+    return _curve(rng, lambda x: 1 / (1 + x**-3.0))
+
+
+FIFTH_FAMILIES = [twin_peaks, log_logistic, maxwell, guessing_link, waiting_times, pulse, hill]
 SETS = [
     (FAMILIES, PRIORS),
     (SECOND_FAMILIES, SECOND_PRIORS),
     (THIRD_FAMILIES, THIRD_PRIORS),
     (FOURTH_FAMILIES, FOURTH_PRIORS),
+    (FIFTH_FAMILIES, FIFTH_PRIORS),
 ]

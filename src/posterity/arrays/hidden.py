@@ -90,6 +90,11 @@ def raw_of(value: Any) -> Array:
     return np.asarray(value)[..., None, None]
 
 
+def by_element(x: "Hidden", function: Callable[["Hidden"], Any]) -> Any:
+    """`function(x)`, in a record that must show it to treat each element alone."""
+    return function(x)
+
+
 def _method(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda self, *args, **kwargs: function(self, *args, **kwargs)
 
@@ -141,6 +146,10 @@ class Hidden(NDArrayOperatorsMixin, ManyValued):
             frame = join([self.frame, key.frame])
             return frame.wrap(operations.take_varying(self.raw, key.raw))
         return self.frame.wrap(operations.index(self.raw, key))
+
+    def made_by(self, result: Any, function: Any, args: Any, kwargs: Any) -> Any:
+        """`result`, which a call made from this value. A value that keeps a record notes that."""
+        return result
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if "out" in kwargs:

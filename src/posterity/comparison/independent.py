@@ -18,6 +18,7 @@ from posterity.core.threads import map_blocks
 from posterity.core.types import Array
 from posterity.distributions import Distribution, Mixture
 from posterity.distributions.support import Circle
+from posterity.numerics.rows import distinct_rows
 
 Arms = Sequence[Distribution]
 Comparison = Callable[[Arms], Array]
@@ -117,6 +118,12 @@ def _rows(
         return _by_data_sets(lambda arms: np.stack([row(arms) for row in in_general]), arms)
     flat = [collocation.selected(arm, np.ones(shape, dtype=bool)) for arm in arms]
     positions = np.arange(prod(shape))
+    places: Array | slice = slice(None)
+    leaves = [x.raw[0] for arm in flat for x in arm.core.leaves() if x.raw.size > 1]
+    # Posteriors from counts repeat. Linked values may differ only in their logarithms.
+    if leaves and all(type(x) is np.ndarray for x in leaves) and (found := distinct_rows(leaves)):
+        chosen, places = found
+        flat, positions = [_take(arm, chosen, False) for arm in flat], np.arange(len(chosen))
 
     def collocate(block: slice) -> Array:
         with np.errstate(all="ignore"):
@@ -133,7 +140,7 @@ def _rows(
         if (left := positions[np.isnan(values)]).size:
             parts_left = [left[part] for part in blocks(len(left), _TYPICAL_ELEMENTS)]
             values[left] = np.concatenate(map_blocks(partial(integrate, row), parts_left))
-    return rows.reshape(-1, *shape)
+    return rows[:, places].reshape(-1, *shape)
 
 
 def _take(arm: Distribution, key: slice | Array, visible: bool) -> Distribution:

@@ -1,12 +1,12 @@
 """The public methods of every distribution, over its `structure` and its `hooks`."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from posterity.arrays.hidden import PLAIN, expand, frame_of
+from posterity.arrays.hidden import PLAIN, Hidden, by_element, expand, frame_of
 from posterity.arrays.inverse_links import FOLLOWING
 from posterity.arrays.labels import element_name, shown
 from posterity.arrays.lifting import lift, require
@@ -35,12 +35,16 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def _differentiable(method: Method) -> Method:
-    """Let a gradient be taken through a method that a model's function calls."""
+    """Let a gradient or a proof of independence follow a method that a model's function calls."""
 
     @wraps(method)
     def recorded(self: "Distribution", *unnamed: Any, **named: Any) -> Any:
         result = method(self, *unnamed, **named)
         if not frame_of(result).records:
+            is_link = len(unnamed) == 1 and isinstance(unnamed[0], Hidden)
+            if is_link and not self.shape and self.core.frame is PLAIN:
+                function = {"function": partial(method, self)}
+                return unnamed[0].made_by(result, by_element, unnamed, function)
             return result
         from posterity.distributions.traced.densities import call
 

@@ -24,7 +24,7 @@ from posterity.numerics.rows import distinct_rows
 from posterity.problem import Experiment, Problem
 from posterity.problem.rows import close
 from posterity.problem.weighting import log_likelihood_of
-from posterity.samplers.collapsed.numerical.recording import Recorded, as_type, record
+from posterity.samplers.collapsed.numerical.recording import Recorded, is_elementwise, record
 
 _MIN_ROWS = 1000  # with fewer, a fit's time goes on calls and not on rows
 _MOST_DISTINCT = 0.1  # share of the rows: a weighted row costs two to ten times a plain one
@@ -190,8 +190,7 @@ def _keeps_rows(result: Recorded, operands: list[Any], by_row: list[bool]) -> bo
     function, args, kwargs = result.call
     ndims = [_ndim(x) for x in operands]
     with_rows = {ndim for ndim, has_rows in zip(ndims, by_row, strict=True) if has_rows}
-    is_ufunc = isinstance(function, np.ufunc) and function.signature is None
-    if is_ufunc or function in (np.where, as_type, *operations.ELEMENTWISE):
+    if is_elementwise(function):
         return with_rows == {result.ndim}
     if function in (np.matmul, np.dot):
         return by_row == [True, False] and ndims[0] == 2 and ndims[1] <= 2

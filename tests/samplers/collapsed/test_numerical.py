@@ -440,3 +440,60 @@ def test_with_no_hyperparameters_nothing_is_sampled():
 
 def test_a_small_model_is_sampled_whole():
     assert logit_normal(3).fit(HITS[:3], n=TRIALS[:3], draws=1000, rng=1).method == "metropolis"
+
+
+@pytest.mark.parametrize(
+    ("layer", "chance"), [(po.LogitNormal, lambda u: u), (po.LogNormal, lambda u: u / (1 + u))]
+)
+def test_a_transformed_normal_layer_whose_spread_nears_zero(layer, chance):
+    layers = integrated(
+        lambda u: po.Binomial(9, chance(u[GROUP])), COUNTS, u=lambda h: layer(0.5, h, size=5)
+    )
+    rows = stats.binom.logpmf(COUNTS[:, None], 9, special.expit(LINE))
+    pooled = stats.binom.logpmf(COUNTS, 9, special.expit(0.5)).sum()
+    expected = [pooled, pooled, over(LINE, stats.norm.logpdf(LINE, 0.5, 0.6), rows)]
+    assert at(layers, [1e-120, 1e-20, 0.6]) == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_link_that_is_the_cdf_of_a_distribution():
+    layers = integrated(lambda u: po.Binomial(9, po.Normal(0, 1).cdf(u[GROUP])), COUNTS, u=normal)
+    rows = stats.binom.logpmf(COUNTS[:, None], 9, special.ndtr(LINE))
+    expected = over(LINE, stats.norm.logpdf(LINE, 0.5, 0.6), rows)
+    assert at(layers, [0.6]) == pytest.approx([expected], abs=1e-6)
+
+
+def with_flat_priors(spread, **priors):
+    def layer(mean, s):
+        return po.Normal(mean, spread(s), size=8)
+
+    model = po.Model(lambda u: po.Binomial(TRIALS, log_odds=u), u=layer, mean=po.Flat(), **priors)
+    return model.fit(HITS, draws=2000, rng=1)
+
+
+def test_flat_hyperpriors():
+    post = with_flat_priors(lambda sd: sd, s=po.Flat(low=0))
+    sd, mean, z = np.geomspace(0.02, 60, 50), np.linspace(-16, 12, 57), np.linspace(-6, 6, 241)
+    p = special.expit(mean[:, None, None] + sd[:, None] * z)
+    rows = [stats.binom.pmf(y, n, p) @ stats.norm.pdf(z) for y, n in zip(HITS, TRIALS, strict=True)]
+    mass = np.prod(rows, axis=0).sum(axis=0) * sd
+    assert post.method == "collapsed"
+    assert close(np.log(post["s"]), np.average(np.log(sd), weights=mass))
+
+
+def test_a_flat_prior_on_the_log_of_a_spread_is_refused():
+    with pytest.raises(po.ConvergenceError, match="improper"):
+        with_flat_priors(np.exp, s=po.Flat())
+
+
+def test_integrals_that_outlast_their_allowance_give_way_to_sampling(monkeypatch):
+    for name in ("_LEAST_WORK", "_WORK_PER_SET", "_WORK_PER_DIMENSION"):
+        monkeypatch.setattr(f"posterity.samplers.collapsed.numerical.choice.{name}", 0)
+    post = logit_normal().fit(HITS, n=TRIALS, draws=1000, rng=1)
+    assert post.method == "metropolis"
+    assert close(post["sd"], logit_normal_by_grid()[1])
+
+
+def test_a_study_of_a_layer():
+    table = po.performance(logit_normal(), sd=1, n=TRIALS, estimand="sd", replicates=20, rng=1)
+    assert table["failures"][0] == 0
+    assert table["coverage"][0] > 0.95 - 4 * np.sqrt(0.95 * 0.05 / 20)

@@ -187,7 +187,9 @@ def _solve_numerically(
     problem: Problem, conjugate: Collection[str], options: Options, stream: Stream, *, insist: bool
 ) -> Solution:
     likelihood = integrate_out(problem) if insist else integrate_if_quicker(problem, conjugate)
-    return NumericalSolution(likelihood, sampling.sample(likelihood, options, stream), stream)
+    sampled = sampling.sample(likelihood, options, stream)
+    likelihood.allowance = None
+    return NumericalSolution(likelihood, sampled, stream)
 
 
 def integrate_layers(problem: Problem) -> MarginalLikelihood | NumericalLikelihood:

@@ -1,6 +1,7 @@
 """Choosing the layers to integrate out numerically, and whether that repays its cost."""
 
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from math import prod
 
 import numpy as np
@@ -10,7 +11,7 @@ from posterity.distributions import Distribution
 from posterity.distributions.combinators.atoms import atoms_of
 from posterity.distributions.support import Integers
 from posterity.problem import Problem
-from posterity.samplers.collapsed.numerical.likelihood import NumericalLikelihood
+from posterity.samplers.collapsed.numerical.likelihood import Allowance, NumericalLikelihood
 from posterity.samplers.conjugate.observations import parents_of
 from posterity.samplers.metropolis import has_gradient
 
@@ -22,6 +23,9 @@ _MIN_SAVED, _MAX_LEFT, _MAX_LEFT_BESIDE_DISCRETE = 5, 20, 100
 _EASY_DIMENSION, _FEW_ROWS, _EASY_WITHOUT_FUNNEL = 50, 20, 25
 _MAX_LEFT_BESIDE_TWO = 8  # layers; a grid of nodes makes more far slower than Hamiltonian steps
 _REPEATS_FOR_GRID = 10  # groups for each distinct one; with fewer, so is any grid
+# Groups far from normal need many times the usual nodes. So a fit gives up after about twice what
+# Hamiltonian proposals would take, in evaluations of one row at one node.
+_LEAST_WORK, _WORK_PER_SET, _WORK_PER_ROW, _WORK_PER_DIMENSION = 8 * 10**7, 10**7, 10**4, 6 * 10**4
 
 
 def dimension_without(problem: Problem, names: Collection[str]) -> int:
@@ -53,6 +57,10 @@ def integrate_if_quicker(problem: Problem, conjugate: Collection[str]) -> Numeri
     is_grid = not groups.discrete and groups.dim > 1
     if is_grid and groups.count < _REPEATS_FOR_GRID * len(groups.counts) and has_gradient(problem):
         raise NotConjugateError("Sampling these layers is quicker than integrating them out.")
+    each = _WORK_PER_SET + _WORK_PER_ROW * problem.n_observations + _WORK_PER_DIMENSION * whole
+    likelihood.allowance = Allowance(
+        _LEAST_WORK + problem.n_sets * each, partial(has_gradient, problem)
+    )
     return likelihood
 
 

@@ -4,7 +4,7 @@ A *case* is one distinct group, in one data set, at one value of the sampled par
 families, each row is a data set and each node a sample, so their quick totals score rows singly.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -29,6 +29,7 @@ Index = slice | Array
 
 BLOCK_ELEMENTS = 2**17
 _MOST_CASES = 0.4  # above this share of the cases, it is quicker to compute all than to pick them
+_COST_OF_CALL = 4000  # in rows scored at one node
 _MAX_WHOLE = 4 * BLOCK_ELEMENTS
 
 _FROM_NORMAL = {families.LogNormal: from_log, families.LogitNormal: from_logit}
@@ -47,12 +48,18 @@ class InputValues:
     Attributes:
         sets: The position of each data set in the problem.
         samples: How many values each has.
+        spend: Is told of the work done, in evaluations of one row at one node.
     """
 
     def __init__(
-        self, groups: Groups, values: Mapping[str, Array], sets: Array, samples: int = 1
+        self,
+        groups: Groups,
+        values: Mapping[str, Array],
+        sets: Array,
+        samples: int = 1,
+        spend: Callable[[int], object] = int,
     ) -> None:
-        self.groups, self.sets = groups, sets
+        self.groups, self.sets, self.spend = groups, sets, spend
         self.samples = max((x.shape[-1] for x in values.values()), default=samples)
         replay = Recomputation(values, sets)
         self.sources = {
@@ -118,6 +125,8 @@ class Conditionals:
 
         The coordinates of a discrete group are its values.
         """
+        rows = int(self.groups.sizes[self.distinct].sum())
+        self.inputs.spend(z.shape[1] * rows * self.shape[1] + _COST_OF_CALL)
         layers, log_prior = self._layers(z)
         total = self._add_data(log_prior, layers)
         if self.groups.discrete:

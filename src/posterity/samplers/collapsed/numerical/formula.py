@@ -25,7 +25,7 @@ from posterity.core.errors import NotConjugateError
 from posterity.core.types import Array
 from posterity.distributions import Distribution
 from posterity.distributions.domains import Domain
-from posterity.samplers.collapsed.numerical.recording import MAX_STEPS, Recorded, as_type
+from posterity.samplers.collapsed.numerical.recording import MAX_STEPS, Recorded, is_elementwise
 
 UNUSED = -1  # the position of an entry that a row does not use
 
@@ -155,8 +155,7 @@ class Formula:
         if function is np.where and not frame_of(args[0]).rank:
             mask = np.asarray(args[0])
             return self._moved(lambda parts: np.where(mask, *parts), args[1:], positions)
-        is_ufunc = isinstance(function, np.ufunc) and function.signature is None
-        if is_ufunc or function in (np.where, as_type, *operations.ELEMENTWISE):
+        if is_elementwise(function):
             return self._elementwise(value, positions)
         if frame_of([*args[1:], *kwargs.values()]).rank == 0:
             if function in operations.JOINS:

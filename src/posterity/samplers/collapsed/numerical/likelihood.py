@@ -1,7 +1,8 @@
 """The likelihood of the other parameters, with a layer summed or integrated out numerically."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
+from threading import Lock
 
 import numpy as np
 
@@ -59,6 +60,19 @@ def allowed_error(tolerance: float, depth: Array) -> Array:
     return np.where(depth > NEGLIGIBLE_DEPTH, most, np.minimum(grown, most))
 
 
+class Allowance:
+    """The work after which a fit would do better to sample the whole model, if it `can`."""
+
+    def __init__(self, work: int, can: Callable[[], bool]) -> None:
+        self._left, self._can, self._lock = work, cache(can), Lock()
+
+    def spend(self, work: int) -> None:
+        with self._lock:
+            self._left -= work
+            if self._left < 0 and self._can():
+                raise NotConjugateError("Integrating out this layer costs more than it saves.")
+
+
 class NumericalLikelihood:
     """The product of each group's sum or integral. Use it with NumPy's warnings off.
 
@@ -68,6 +82,7 @@ class NumericalLikelihood:
         sample_cost: How many it takes for one group, at most.
         thorough: Whether each distinct group is searched for other modes, and gets denser rules.
         has_failed: Whether any point was given NaN because no rule could resolve it.
+        allowance: If set, `evaluate` gives up once it has done that much work.
 
     Raises:
         NotConjugateError: The groups cannot be proved independent.
@@ -77,6 +92,7 @@ class NumericalLikelihood:
         self.problem, self.groups = problem, Groups(problem, names)
         groups = self.groups
         self.names, self.has_failed = groups.names, False
+        self.allowance: Allowance | None = None
         if not groups.discrete:
             self._nodes = _FIRST_NODES[groups.dim]
         else:
@@ -144,10 +160,11 @@ class NumericalLikelihood:
         sets, groups = self._sets(sets), self.groups
         samples = max((x.shape[-1] for x in values.values()), default=1)
         result = np.empty((2, len(sets), samples))
+        work: list[int] = []
 
         def fill(tile: tuple[slice, slice]) -> None:
             rows, columns = tile
-            inputs = InputValues(groups, cut(values, rows, columns), sets[rows])
+            inputs = InputValues(groups, cut(values, rows, columns), sets[rows], spend=work.append)
             by_group = self._by_group(inputs, tolerance, self.thorough)
             result[:, rows, columns] = np.einsum("g,kg...->k...", groups.counts, by_group)
             result[0, rows, columns] += inputs.log_likelihood_of_others()
@@ -158,6 +175,8 @@ class NumericalLikelihood:
         width = max(span, min(samples, BLOCK_ELEMENTS // self.cost))
         some_sets = blocks(len(sets), width * self._input_cost, _MAX_INPUTS // 16)
         map_blocks(fill, [(x, y) for x in some_sets for y in blocks(samples, 1, width)])
+        if self.allowance is not None:
+            self.allowance.spend(sum(work))
         return result
 
     def confirm(

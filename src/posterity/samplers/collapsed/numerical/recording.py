@@ -12,7 +12,8 @@ from typing import Any, ClassVar, NamedTuple, NoReturn
 import numpy as np
 
 from posterity.arrays.batch import BATCH, Batch, BatchFrame
-from posterity.arrays.hidden import Hidden, take_sets
+from posterity.arrays.hidden import Hidden, by_element, take_sets
+from posterity.arrays.operations import ELEMENTWISE
 from posterity.core.errors import InputTypeError, NotConjugateError
 from posterity.core.types import Array
 from posterity.distributions import Distribution
@@ -59,19 +60,19 @@ class Recorded(Batch):
         result = super().__array_ufunc__(ufunc, method, *inputs, **kwargs)
         kwargs.pop("out", None)
         function = ufunc if method == "__call__" else getattr(ufunc, method)
-        return self._made_by(result, function, inputs, kwargs)
+        return self.made_by(result, function, inputs, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         result = super().__array_function__(function, types, args, kwargs)
-        return self._made_by(result, function, args, kwargs)
+        return self.made_by(result, function, args, kwargs)
 
     def __getitem__(self, key: Any) -> Any:
-        return self._made_by(super().__getitem__(key), getitem, (self, key), {})
+        return self.made_by(super().__getitem__(key), getitem, (self, key), {})
 
     def astype(self, dtype: Any) -> Any:
-        return self._made_by(super().astype(dtype), as_type, (self, dtype), {})
+        return self.made_by(super().astype(dtype), as_type, (self, dtype), {})
 
-    def _made_by(self, result: Any, function: Any, args: Any, kwargs: Any) -> Any:
+    def made_by(self, result: Any, function: Any, args: Any, kwargs: Any) -> Any:
         if isinstance(result, Recorded):
             operands = list(_recorded_in([*args, *kwargs.values()]))
             result.depth = 1 + max(x.depth for x in operands)
@@ -86,6 +87,11 @@ class Recorded(Batch):
 
 def as_type(value: Hidden, dtype: Any) -> Hidden:
     return value.astype(dtype)
+
+
+def is_elementwise(function: Any) -> bool:
+    is_ufunc = isinstance(function, np.ufunc) and function.signature is None
+    return is_ufunc or function in (np.where, as_type, by_element, *ELEMENTWISE)
 
 
 def record(

@@ -23,10 +23,10 @@ from posterity.samplers.collapsed.numerical.tuned import INTEGRATION_SHARE, Tune
 from posterity.samplers.solution import Solution
 
 _MAX_ATTEMPTS = 4  # each follows a check that found more groups at fault, or a short cut wrong
-_DRAWS_PER_NODE = 4  # an interpolant with more nodes would save little
+_DRAWS_PER_NODE = 2  # an interpolant with more nodes would save little
 
 # What the sampler is told that a point costs, in its own array elements. A node takes several.
-_INTERPOLATED_COST, _COST_PER_NODE = 128, 8
+_INTERPOLATED_COST, _COST_PER_NODE = 128, 24
 
 # The check's points cost about this many array elements, at the usual rule's cost for each.
 _CHECK_BUDGET, _CHECKED_POINTS = 2**15, (4, 64)

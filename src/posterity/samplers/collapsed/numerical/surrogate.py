@@ -145,8 +145,9 @@ class Surrogate:
         """How far the outer box stays above a `fall`. A funnel's mouth is wider than its axis."""
         sets, dim = self._tuned.sets, self._tuned.target.dim
         grid = np.stack(np.meshgrid(*[np.r_[-_REACHES, _REACHES]] * dim)).reshape(dim, -1)
-        log_fall, _, distance = self._outer(np.broadcast_to(grid, (len(sets), *grid.shape)), sets)
-        above = (log_fall < np.log(_OUTER_OFFSET + fall)) & (distance == 0)
+        points = np.broadcast_to(grid, (len(sets), *grid.shape))
+        log_fall, error, distance = self._outer(points, sets)
+        above = (log_fall + error < np.log(_OUTER_OFFSET + fall)) & (distance == 0)
         return (np.stack([-grid, grid])[:, None] * above[:, None]).max(axis=-1, keepdims=True)
 
     def _interpolated(self, t: Array, level: Array, sets: Array) -> tuple[Array, Array]:

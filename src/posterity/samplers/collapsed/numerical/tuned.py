@@ -125,7 +125,8 @@ class TunedLikelihood:
     def constrain(self, z: Array, sets: Array) -> tuple[Values, Array]:
         """The parameters at some points, and all of the log density but the likelihood."""
         values, log_prior = self.target.constrain(z.swapaxes(0, 1), sets)
-        return values, log_prior + self.target.problem.log_term(values, sets)
+        log_prior = log_prior + self.target.problem.log_term(values, sets)
+        return values, np.broadcast_to(log_prior, (len(sets), z.shape[2]))  # flat ones are constant
 
     def place(self, values: Values, sets: Array) -> tuple[Array, Array]:
         """The standardised points of some values, and the log likelihood that means no fall."""
