@@ -1076,10 +1076,123 @@ def hill(rng):
 
 
 FIFTH_FAMILIES = [twin_peaks, log_logistic, maxwell, guessing_link, waiting_times, pulse, hill]
+
+
+# The sixth set.
+
+
+def skewed_prior(rng):
+    centre, s = rng.normal(0, 10), _magnitude(rng, -0.5, 2.5)
+    return Prior(
+        po.as_distribution(stats.skewnorm(3, centre, s)),
+        lambda u: log(2) + _log_normal(u, centre, s) + log_ndtr(3 * (u - centre) / s),
+        [(centre, s)],
+    )
+
+
+def cusped_prior(rng):
+    s = _magnitude(rng, -1.5, 1.5)
+    return Prior(
+        po.as_distribution(stats.gennorm(0.5, 0, s)),
+        lambda u: -np.sqrt(abs(u) / s) - log(4 * s),
+        [(0, s)],
+    )
+
+
+def chi_prior(rng):
+    df, s = _one_of(rng, [0.5, 2, 6]), _magnitude(rng, -1, 2)
+    return Prior(
+        po.as_distribution(stats.chi(df, scale=s)),
+        lambda u: log(2) + _log_gamma_of_log(2 * u, df / 2, -log(2 * s * s)),
+        [(log(s), 1)],
+    )
+
+
+def log_laplace_prior(rng):
+    centre, s = rng.normal(0, 3), _one_of(rng, [0.2, 1, 3])
+    return Prior(
+        po.Laplace(centre, s).transform(exp),
+        lambda u: -abs(u - centre) / s - log(2 * s),
+        [(centre, s)],
+    )
+
+
+SIXTH_PRIORS = {REAL: [skewed_prior, cusped_prior], POSITIVE: [chi_prior, log_laplace_prior]}
+
+
+def skew_normal(rng):
+    def log_standard(x):
+        return log(2) + _log_normal(x) + log_ndtr(2 * x)
+
+    return _location_scale(
+        rng, lambda mu, s: stats.skewnorm(2, mu, s), log_standard, rng.standard_normal
+    )
+
+
+def inverse_gaussian(rng):
+    y, copies, scale = _positive(rng, lambda n: rng.wald(1, 1, n))
+    return _likelihood(
+        lambda s: stats.invgauss(1, scale=s),
+        y,
+        copies,
+        lambda s: (s - log(2 * np.pi * y**3)) / 2 + 1 - np.cosh(log(y) - s),
+        {"s": (POSITIVE, scale)},
+    )
+
+
+def lapsing_link(rng):
+    def log_p(eta):
+        return np.logaddexp(log(0.05), log(0.9) + log_ndtr(eta))
+
+    return _binary_regression(
+        rng,
+        lambda n, eta: po.Binomial(n, 0.05 + 0.9 * special.ndtr(eta)),
+        log_p,
+        lambda eta: log_p(-eta),
+    )
+
+
+def background_counts(rng):
+    x, copies, truth = _covariate(rng)
+    y = rng.poisson(2 + 10 * exp(_line(truth, x)))
+    return _likelihood(
+        lambda b, a: po.Poisson(2 + 10 * exp(a + b * x)),
+        y,
+        copies,
+        lambda b, a: _log_poisson(y, np.logaddexp(log(2), log(10) + a + b * x)),
+        truth,
+    )
+
+
+def overdispersed_counts(rng):
+    x, copies, truth = _covariate(rng)
+    y = rng.poisson(rng.gamma(2, exp(_line(truth, x)) / 2))
+
+    def log_terms(b, a):
+        return log(y + 1) + 2 * log_expit(log(2) - a - b * x) + y * log_expit(a + b * x - log(2))
+
+    return _likelihood(
+        lambda b, a: po.NegativeBinomial(2, mean=exp(a + b * x)), y, copies, log_terms, truth
+    )
+
+
+def power_decay(rng):
+    return _curve(rng, lambda x: 1 / np.sqrt(1 + x))
+
+
+def arc(rng):
+    return _curve(rng, np.arctan)
+
+
+SIXTH_FAMILIES = [
+    *(skew_normal, inverse_gaussian, lapsing_link, background_counts, overdispersed_counts),
+    *(power_decay, arc),
+]
 SETS = [
     (FAMILIES, PRIORS),
     (SECOND_FAMILIES, SECOND_PRIORS),
     (THIRD_FAMILIES, THIRD_PRIORS),
     (FOURTH_FAMILIES, FOURTH_PRIORS),
     (FIFTH_FAMILIES, FIFTH_PRIORS),
+    (SIXTH_FAMILIES, SIXTH_PRIORS),
 ]

@@ -105,6 +105,7 @@ def _of_function(name: str, x: Array, inner: LinearFractional | None) -> LinearF
 def _of_arithmetic(
     name: str, operands: Sequence[Any], forms: Sequence[LinearFractional | None]
 ) -> LinearFractional | None:
+    forms = [form or _of_probability(x) for x, form in zip(operands, forms, strict=True)]
     if name != "add" and forms[0] is forms[1] is None:
         return None
     left, right = (None if form else _constant(x) for x, form in zip(operands, forms, strict=True))
@@ -124,6 +125,17 @@ def _of_arithmetic(
     if name == "divide":
         return form.reciprocal().affine(constant, 0) if varying else form.affine(1 / constant, 0)
     return form.reciprocal() if right == -1 else None
+
+
+def _of_probability(p: Any) -> LinearFractional | None:
+    """A probability that has both its logarithms, as in `0.25 + 0.75 * po.expit(x)`."""
+    if isinstance(p, Linked) and p.log is not None and p.log1m is not None:
+        return LinearFractional(_logit, p, (1, 0, 1, 1))
+    return None
+
+
+def _logit(p: Array) -> Array:
+    return np.asarray(np.log(p) - np.log1p(-p))
 
 
 def _of_odds(y: Any) -> LinearFractional:

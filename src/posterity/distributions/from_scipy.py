@@ -2,8 +2,9 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,6 +19,7 @@ from posterity.distributions.domains import LIMIT, WHOLE, Domain
 from posterity.distributions.structure import show
 from posterity.distributions.support import Integers, Reals
 from posterity.numerics.roots import along_first
+from posterity.numerics.special import patch
 from posterity.numerics.variates import as_integers
 
 Make = Callable[..., Distribution]
@@ -244,7 +246,13 @@ class _Frozen(_Wrapped):
         if family.name == "nct":
             arrays[0] = np.where(arrays[0] < _LEAST_NCT_DF, np.nan, arrays[0])
         # Some of SciPy's formulas fail unless every argument has the full shape.
-        return getattr(family, method)(*np.broadcast_arrays(*x, *arrays))
+        full = np.broadcast_arrays(*x, *arrays)
+        result = getattr(family, method)(*full)
+        if method == "logpdf":
+            # Many are the logarithm of a density, which underflows far later in a longer float.
+            with suppress(TypeError, ValueError):  # SciPy's special functions refuse one
+                return patch(result, result == -np.inf, partial(_in_longer_floats, family), *full)
+        return result
 
     def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
         if np.isnan(self._support.low).any():
@@ -262,6 +270,10 @@ class _Frozen(_Wrapped):
     def __repr__(self) -> str:
         shown = (f"{name}={show(x)}" for name, x in self.core.arguments.items() if name != "trace")
         return f"scipy.stats.{self.core.options[0].__name__}({', '.join(shown)})"
+
+
+def _in_longer_floats(family: Any, *arguments: Array) -> Array:
+    return np.asarray(family.logpdf(*(np.asarray(x, np.longdouble) for x in arguments)), float)
 
 
 class _NewStyle(_Wrapped):

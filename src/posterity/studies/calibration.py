@@ -21,11 +21,12 @@ from posterity.model import Model
 from posterity.posterior import Posterior
 from posterity.problem.options import pop_fit_options, refuse_collisions
 from posterity.problem.simulation import in_blocks
+from posterity.studies.arguments import definitions
 from posterity.studies.failures import read_policy, report_failures
 from posterity.studies.grid import read_grid
 from posterity.studies.results import Study
 from posterity.studies.runner import Runner
-from posterity.studies.scenario import Replicates, Scenario, as_sets, by_element, definitions
+from posterity.studies.scenario import Replicates, Scenario, as_sets, by_element
 from posterity.studies.tasks import Task
 from posterity.studies.uniformity import Uniformity
 

@@ -8,6 +8,7 @@ from posterity.core.errors import InputError, InputTypeError
 from posterity.core.streams import Seed
 from posterity.model import Model
 from posterity.problem.options import FIT_OPTIONS, pop_fit_options, refuse_collisions
+from posterity.studies.arguments import definitions
 from posterity.studies.failures import read_policy
 from posterity.studies.grid import read_grid
 from posterity.studies.measures import MEASURES, tabulate
@@ -15,7 +16,6 @@ from posterity.studies.methods import Methods, read_named
 from posterity.studies.plan import Planner
 from posterity.studies.results import Study
 from posterity.studies.runner import Runner
-from posterity.studies.scenario import definitions
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,9 +9,10 @@ from posterity.core.errors import InputError, InputTypeError, suggest
 from posterity.model import Model
 from posterity.problem import Definition
 from posterity.problem.options import FIT_OPTIONS
+from posterity.studies.arguments import is_distribution
 from posterity.studies.assessment import Assessment, name_the_model
 from posterity.studies.decisions import DecisionRule
-from posterity.studies.scenario import Scenario, is_distribution
+from posterity.studies.scenario import Scenario
 from posterity.studies.scoring import Scorer
 
 SUMMARY_OPTIONS = ("prob", "interval_kind", "point_estimate")

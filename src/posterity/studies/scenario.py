@@ -10,7 +10,7 @@ import numpy as np
 
 from posterity.arrays.alignment import in_order_of
 from posterity.arrays.batch import BATCH
-from posterity.arrays.hidden import PLAIN, Frame, Hidden, expand
+from posterity.arrays.hidden import Frame, Hidden, expand
 from posterity.arrays.labels import UNLABELLED, Axes, element_names
 from posterity.arrays.lifting import lift
 from posterity.arrays.linked import rearrange
@@ -23,23 +23,32 @@ from posterity.core.errors import (
     SizeError,
     suggest,
 )
-from posterity.core.inputs import as_shape
 from posterity.core.limits import require_memory
 from posterity.core.streams import Stream
 from posterity.core.types import Array
-from posterity.distributions import Distribution, Fixed, as_distribution
+from posterity.distributions import Distribution, Fixed
 from posterity.distributions.domains import is_whole
 from posterity.model import Model
 from posterity.posterior import Posterior
-from posterity.problem import Definition, Design, simulation
+from posterity.problem import Design, simulation
 from posterity.problem.binding import bind
-from posterity.problem.data import Shape, as_given, read_known
+from posterity.problem.data import as_given
 from posterity.problem.options import (
     FEWER_DRAWS,
     FIT_OPTIONS,
     Options,
     pop_fit_options,
     refuse_collisions,
+)
+from posterity.studies.arguments import (
+    by_source,
+    definitions,
+    is_distribution,
+    known_to,
+    read_distribution,
+    read_repeats,
+    require_labels_as_in,
+    require_one_set,
 )
 from posterity.studies.failures import convergence_errors
 
@@ -88,7 +97,7 @@ class Scenario:
         fitted, source = definitions(model, simulator)
         given = dict(given)
         repeats = given.pop("repeats", None)
-        self.repeats = _read_repeats(repeats)
+        self.repeats = read_repeats(repeats)
         self.options = Options.read(**pop_fit_options(given))
         if "strict" in self.options.stated:
             raise InputTypeError("strict is not an option here. Pass on_failure='drop' instead.")
@@ -100,19 +109,19 @@ class Scenario:
                 hint = suggest(name, [*dict.fromkeys(used), *options])
                 raise InputTypeError(f"The model does not use {name!r}. {hint}")
         self._known_distributions = {
-            name: _read_distribution(given[name], name)
+            name: read_distribution(given[name], name)
             for name in dict.fromkeys([*source.known_names, *fitted.known_names])
             if is_distribution(given.get(name))
         }
         self.drawn = [name for name in fitted.known_names if name in self._known_distributions]
         examples = given | {n: _example(x) for n, x in self._known_distributions.items()}
-        known = _known_to(fitted, examples)  # which may be a parameter of the simulator
+        known = known_to(fitted, examples)  # which may be a parameter of the simulator
         refuse_collisions("Model.fit", known, data=True, rng=True)  # `analyse` passes both
-        self._source = bind(source, _known_to(source, examples))
+        self._source = bind(source, known_to(source, examples))
         self._fitted = self._source if source is fitted else bind(fitted, known)
         self.known = dict(self._fitted.known)
         for problem in (self._source, self._fitted):
-            _require_one_set(problem.frame, "A prior")
+            require_one_set(problem.frame, "A prior")
 
         shapes = {**self._fitted.parameters, **self._source.parameters}
         self._shapes = {name: parameter.shape for name, parameter in shapes.items()}
@@ -134,12 +143,12 @@ class Scenario:
                 )
             if name in self._source.parameters:
                 ours, theirs = (x.parameters[name].axes for x in (self._fitted, self._source))
-                _require_same_labels(ours, theirs, f"{name} in the simulator", "the model")
+                require_labels_as_in(ours, theirs, f"{name} in the simulator", "the model")
 
         design = Design(self._source.known, {})
         self.sources = self._constant_sources()
         sources = self.sources or self._source.likelihood(design, self._source.probe)
-        self.repeats_of = _by_source(self.repeats, sources)
+        self.repeats_of = by_source(self.repeats, sources)
         self.shapes = {name: (*self.repeats_of[name], *d.shape) for name, d in sources.items()}
         drawn = {name: d.shape for name, d in self._known_distributions.items()}
         self.cost = sum(map(prod, [*self.shapes.values(), *(drawn | self._shapes).values()]))
@@ -289,11 +298,11 @@ class Scenario:
             self._source.parameters[name] = replace(parameter, integer=False)
         truth: Hidden | Distribution
         if is_distribution(value):
-            truth = _read_distribution(value, title)
-            _require_same_labels(truth.core.axes, parameter.axes, title, "the parameter")
+            truth = read_distribution(value, title)
+            require_labels_as_in(truth.core.axes, parameter.axes, title, "the parameter")
         else:
             truth = in_order_of(parameter.axes, lift(value, name, finite=True), name)
-            _require_one_set(truth.frame, title)
+            require_one_set(truth.frame, title)
             integer = parameter.integer and is_whole(truth.raw).all()
             truth = truth.astype(np.int64 if integer else float)
         if truth.shape not in ((), shape):
@@ -321,20 +330,6 @@ class Scenario:
             )
 
 
-def definitions(model: Model, simulator: Model | None) -> tuple[Definition, Definition]:
-    """That of the model which is fitted, and that of the one which makes the data."""
-    fitted = _definition_of(model, "model")
-    if not isinstance(simulator, Model):
-        refuse_collisions("the study", fitted.all_names, simulator=simulator)
-    return fitted, fitted if simulator is None else _definition_of(simulator, "simulator")
-
-
-def _definition_of(model: Any, name: str) -> Definition:
-    if not isinstance(model, Model):
-        raise InputTypeError(f"{name} must be a po.Model, not {model!r:.80}.")
-    return model._definition
-
-
 def as_sets(raw: Array) -> Hidden:
     """Replicates as the data sets of `po.each`."""
     frame = Frame(Sets(range(raw.shape[-1])))
@@ -346,25 +341,6 @@ def by_element(name: str, values: Array, axes: Axes = ()) -> dict[str, Array]:
     return {label: values[i] for label, i in element_names(name, values.shape[:-1], axes).items()}
 
 
-def is_distribution(value: Any) -> bool:
-    return hasattr(value, "cdf") and not isinstance(value, Hidden)
-
-
-def _read_distribution(value: Any, title: str) -> Distribution:
-    distribution = as_distribution(value, title)
-    _require_one_set(distribution.core.frame, title)
-    if not distribution.proper:
-        raise InputError(f"{title} cannot be drawn from an improper distribution.")
-    return distribution
-
-
-def _require_same_labels(axes: Axes, expected: Axes, title: str, other: str) -> None:
-    if any(a.differs_from(b) for a, b in zip(axes, expected, strict=False)):
-        raise InputError(
-            f"{title} has other labels than in {other}, or another order. Make them the same."
-        )
-
-
 def _example(distribution: Distribution) -> Array:
     """One draw, to stand for a known value while the models are checked."""
     with np.errstate(all="ignore"):
@@ -374,41 +350,7 @@ def _example(distribution: Distribution) -> Array:
         ]
 
 
-def _read_repeats(repeats: Any) -> Shape | dict[str, Shape]:
-    if isinstance(repeats, Mapping):
-        return {source: as_shape(x, f"repeats[{source!r}]") for source, x in repeats.items()}
-    return () if repeats is None else as_shape(repeats, "repeats")
-
-
-def _by_source(repeats: Shape | dict[str, Shape], sources: Collection[str]) -> dict[str, Shape]:
-    if isinstance(repeats, tuple):
-        return dict.fromkeys(sources, repeats)
-    for name in repeats:
-        if name not in sources:
-            raise InputError(
-                f"repeats names {name!r}, which is not a source. {suggest(name, sources)}"
-            )
-    return {name: repeats.get(name, ()) for name in sources}
-
-
 def _pieces(part: slice, size: int) -> list[slice]:
     """The last first, so that they are popped in order."""
     starts = reversed(range(part.start, part.stop, size))
     return [slice(start, min(start + size, part.stop)) for start in starts]
-
-
-def _known_to(definition: Definition, given: Mapping[str, Any]) -> dict[str, Hidden]:
-    values = {name: given[name] for name in definition.known_names if name in given}
-    definition.require_known(values, [definition.likelihood, *definition.prior_statements])
-    known = read_known(values)
-    for name, value in known.items():
-        _require_one_set(value.frame, name)
-    return known
-
-
-def _require_one_set(frame: Frame, title: str) -> None:
-    if frame is not PLAIN and (frame.rank or frame.sets):
-        raise InputTypeError(
-            f"{title} cannot use po.each or Draws here, where each replicate is a data set. "
-            "Use plain numbers, and list the values to try in a grid."
-        )

@@ -37,6 +37,8 @@ def test_the_oracle_follows_a_thin_curved_ridge(generated):
         (1_001_988, "right"),  # it lies between the components of the prior, which trap every path
         (2_000_699, "right"),  # from the best start, even the likelihood leads to a plateau
         (3_000_051, "right"),  # the largest mode is on no line through the others
+        (4_000_062, "right"),  # the prior lies on a plateau of the likelihood
+        (4_000_090, "right"),  # a link that starts above 0 must not round to 1
     ],
 )
 def test_a_generated_model(generated, number, outcome):

@@ -8,6 +8,7 @@ from samplers.metropolis.cases import FLAT, POSITIVE, on_grid
 from scipy import optimize, special, stats
 
 import posterity as po
+from posterity.distributions.support import Reals
 
 VAGUE = po.Gamma(0.001, rate=0.001)
 TIMES = np.array([1, 2, 3.5, 0.7, 1.4, 2.2, 0.9, 2.8])
@@ -175,3 +176,14 @@ def test_a_dispersion_estimate_on_its_edge():
     )
     estimate = model.maximum_likelihood([4, 5, 5, 6, 4, 5, 7, 3, 5, 6, 5, 4] * 3).estimate
     assert estimate == pytest.approx({"mean": 59 / 12, "a": 0})
+
+
+def test_a_posterior_that_ends_where_a_density_underflows_is_refused():
+    class Secant(po.Distribution):
+        _support = Reals()
+
+        def _logpdf(self, x):
+            return np.log(1 / (np.pi * np.cosh(x)))
+
+    with pytest.raises(po.ConvergenceError, match="Rounding"):
+        po.Model(lambda m: po.Normal(m, 1), m=Secant()).fit(800, draws=1000, rng=1)

@@ -21,6 +21,7 @@ from posterity.problem import Problem
 from posterity.problem.target import LogLikelihood, Target, Values, flatten
 
 _MAX_LOG10 = 150  # the square of a larger number, or of a smaller inverse, is about to overflow
+_UNDERFLOW, _UNDERFLOW_MARGIN = -725, 50  # the log of the least floats, give or take a log scale
 
 
 class ProblemDensity(Target):
@@ -68,6 +69,7 @@ class ProblemDensity(Target):
         values = self.constrain(z, sets)[0]
         found = _reaches_float_limits(values.values(), len(sets))
         found |= _reaches_float_limits(self.distribution_arguments(values, sets), len(sets))
+        found |= _density_underflows(self._log_densities(values, sets), len(sets))
         if len(values) == len(self.problem.parameters):
             for row in np.flatnonzero(~found):
                 inner, outer = (self._overflows(z[:, row, end], sets[row]) for end in (0, 1))
@@ -90,6 +92,17 @@ class ProblemDensity(Target):
             for experiment in problem.experiments:
                 made += problem.likelihood(experiment, values, sets).values()
         return (leaf.raw for distribution in made for leaf in distribution.core.leaves())
+
+    def _log_densities(self, values: Values, sets: Array) -> Iterator[Array]:
+        """That of each element of the parameters and, if they are all here, of the data."""
+        problem = self.problem
+        for name, value in values.items():
+            yield problem.prior(name, values, sets).core.log_density(value)
+        if problem.definition.takes_data and len(values) == len(problem.parameters):
+            for experiment in problem.experiments:
+                sources = problem.likelihood(experiment, values, sets)
+                for source, data, _ in experiment.observed(sources, sets):
+                    yield sources[source].core.log_density(data)
 
     def _overflows(self, z: Array, index: int) -> bool:
         """Whether the likelihood's function overflows at one point, when given plain values."""
@@ -176,6 +189,18 @@ def _reaches_float_limits(arrays: Iterable[Array], n_sets: int) -> Array:
             inner, outer = np.moveaxis(np.abs(np.log10(np.abs(flatten([raw])))), -1, 0)
             extreme = (inner > _MAX_LOG10) & (inner < np.inf) & (inner != outer)
             found |= (extreme & ~np.isfinite(outer)).any(axis=0) | extreme.all(axis=0)
+    return found
+
+
+def _density_underflows(log_densities: Iterable[Array], n_sets: int) -> Array:
+    """Whether one ends between its two samples just where a density does, if that is logged."""
+    found = np.zeros(n_sets, bool)
+    for raw in log_densities:
+        if raw.shape[-1] == 2 and raw.size:
+            inner, outer = np.moveaxis(flatten([raw]), -1, 0)
+            found |= ((abs(inner - _UNDERFLOW) < _UNDERFLOW_MARGIN) & (outer == -np.inf)).any(
+                axis=0
+            )
     return found
 
 

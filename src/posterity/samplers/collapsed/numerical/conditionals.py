@@ -32,7 +32,7 @@ _MOST_CASES = 0.4  # above this share of the cases, it is quicker to compute all
 _COST_OF_CALL = 4000  # in rows scored at one node
 _MAX_WHOLE = 4 * BLOCK_ELEMENTS
 
-_FROM_NORMAL = {families.LogNormal: from_log, families.LogitNormal: from_logit}
+_FROM_NORMAL: dict[type, Any] = {families.LogNormal: from_log, families.LogitNormal: from_logit}
 # These are integrated over the distance from their location, which no small scale rounds away.
 _LOCATIONS: dict[type, str] = {
     **dict.fromkeys([families.Normal, families.MultivariateNormal], "mean"),

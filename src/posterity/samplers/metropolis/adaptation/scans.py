@@ -46,6 +46,7 @@ _MAX_ELEMENTS, _MAX_POINTS = 2**28, 2**21  # for one line or pair of lines: a fe
 
 # Points far out. The shift is of another coordinate: as a logarithm, 5 orders of magnitude.
 _FAR_POINTS, _FARTHEST_LOG, _SHIFT = 256, 690, 12
+_ORDERS = 10  # of points about zero, in natural logarithms: from 5e-5 to 2e4
 # Points around a mode: from 7 to 1,000 sds away, or up to 20 times larger or smaller.
 _LOG_MOVES, _LOG_FACTOR, _POINTS_PER_START = (2, 7), 3, 8
 
@@ -182,6 +183,13 @@ def scatter_far(
     log_density = target(x)
     log_density[log_density < lowest] = -np.inf
     return Candidates(x, log_density, np.ones(log_density.shape))
+
+
+def scatter_about_zero(shape: tuple[int, ...], rng: "np.random.Generator") -> Array:
+    """Coordinates that owe nothing to the prior: each either a logarithm or a plain magnitude."""
+    u = rng.uniform(-_ORDERS, _ORDERS, shape)
+    kind = rng.integers(4, size=shape, dtype=np.int8)
+    return np.where(kind < 2, u, np.exp(u) * (2 * kind - 5))
 
 
 def scatter_near(

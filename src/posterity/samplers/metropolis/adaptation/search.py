@@ -33,6 +33,7 @@ from posterity.samplers.metropolis.adaptation.optimisation import MINOR, Modes, 
 from posterity.samplers.metropolis.adaptation.scans import (
     Candidates,
     scan,
+    scatter_about_zero,
     scatter_far,
     scatter_near,
 )
@@ -152,11 +153,26 @@ class _Search:
         self.near_data = found.take(np.s_[:, -1:])
         self.modes, new = merge(None, found.take(np.s_[:, :-1]))
         rows = np.flatnonzero(new.any(axis=1))
+        if self.dim > 1 and rows.size:
+            self._leave_plateaus(rows)
         if self.dim > 1 and rows.size and not self.target.density.proper:
             centre, log_density = self.modes.centre[rows, 0], self.modes.log_density[rows, :1]
             found_far = scatter_far(self.target.take(rows), centre, log_density - MINOR, self.rng)
             self.candidates = self.candidates.joined(rows, found_far)
         return rows, new
+
+    def _leave_plateaus(self, rows: Array) -> None:
+        """Where the prior lies on a plateau of the likelihood, no slope leads to the data."""
+        x = scatter_about_zero((len(rows), self.dim, self.points.shape[-1] // 2), self.rng)
+        power = np.full(len(rows), _WEAK_PRIOR)
+        log_density = replace(self.target.take(rows), prior_power=power)(x)
+        higher = log_density.max(axis=1) > self.near_data.log_density[rows, 0]
+        if higher.any():
+            rows, x = rows[higher], pick(x, log_density.argmax(axis=1)[:, None])[higher]
+            starts = x[:, None], self.basis[rows], np.ones((len(rows), 1), bool)
+            found = self._maximise(rows, *starts, _LATER_STEPS, power[:1])
+            for old, new in zip(vars(self.near_data).values(), vars(found).values(), strict=True):
+                old[rows] = new[rows]
 
     def scan(self, rows: Array, new: Array) -> None:
         """Add the candidates that show around the `new` modes of some sets."""

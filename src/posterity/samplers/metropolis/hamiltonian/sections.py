@@ -8,6 +8,7 @@ parameters that move, so the section is near to the marginal posterior.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from posterity.core.types import Array
 from posterity.problem.target import Target
 from posterity.samplers.metropolis.adaptation.search import MAX_RIDGE_DIMENSION, find_modes
 from posterity.samplers.metropolis.convergence import Cause, Refusal
-from posterity.samplers.metropolis.density import TransformedDensity
+from posterity.samplers.metropolis.density import Density, TransformedDensity
 from posterity.samplers.metropolis.hamiltonian.density import CentredDensity
 
 # Array elements in a step of Newton's method. Paths from the prior find thin arms, but past this
@@ -50,7 +51,7 @@ def search_sections(
     for names in _small_parameters(target):
         section = _Section(target, mode, names)
         here = mode[section.coordinates]
-        density = TransformedDensity(section, target.sets)
+        density = TransformedDensity(cast(Density, section), target.sets)
         is_cheap = section.cost * section.dim**2 <= _CHEAP_STEP
         found = find_modes(density, here[None], rng, from_prior=is_cheap)
         x, mass, is_maximum = found.other_than(here)
@@ -92,7 +93,7 @@ def _small_parameters(target: CentredDensity) -> Iterator[list[str]]:
 
 
 class _Section:
-    """The density of some parameters' coordinates, as the search for modes takes it."""
+    """The density of some parameters' coordinates, with as much of a Density as a search uses."""
 
     n_sets, least_tile, vectorized = 1, 0, True
 
