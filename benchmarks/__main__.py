@@ -1,6 +1,7 @@
 """Run the benchmarks and print Markdown tables. Use an idle machine."""
 
 import argparse
+import compileall
 import importlib
 import os
 
@@ -10,6 +11,7 @@ SUITES = ["metropolis", "hierarchical", "large", "calls", "studies", "scaling"]
 
 parser = argparse.ArgumentParser(prog="python run.py benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; by default, all")
+compileall.compile_dir("src", quiet=1)  # as pip has done for the peers
 for suite in parser.parse_args().suites or SUITES:
     print(f"\n## {suite}\n", flush=True)
     importlib.import_module(f"benchmarks.{suite}").main()

@@ -12,7 +12,7 @@ from scipy import special, stats
 
 import posterity as po
 from benchmarks.targets import DEATHS, DOSE, HITS, PROPORTION, READS, TUNED
-from benchmarks.timing import columns, duration, header, race, rounded, row, seconds
+from benchmarks.timing import columns, duration, header, race, rounded, row, seconds, timed
 
 CONJUGATE = po.Model(lambda theta, n: po.Binomial(n, theta), theta=po.Beta(1, 1))
 
@@ -97,11 +97,13 @@ def numpy_compare(a, b):
 
 
 def comparisons():
-    """For each: the work, its goal, our call, and NumPy's, which agrees to six decimals."""
+    """For each: the work, our call, and NumPy's, which agrees to six decimals."""
     pairs, fours = (
         beta_posteriors([0.3, 0.35], 10_000),
         beta_posteriors([0.3, 0.32, 0.35, 0.4], 2000),
     )
+
+    unlike = pairs + np.random.default_rng(2).random(np.shape(pairs))
 
     def arms(shapes):
         return [po.Beta(po.each(a), po.each(b)) for a, b in zip(*shapes, strict=True)]
@@ -109,13 +111,16 @@ def comparisons():
     return [
         (
             "`prob_greater` of 10,000 pairs of betas",
-            "50 ms",
             lambda: po.prob_greater(*arms(pairs)),
             lambda: numpy_prob_greater(*pairs),
         ),
         (
+            "the same, if no two pairs are alike",
+            lambda: po.prob_greater(*arms(unlike)),
+            lambda: numpy_prob_greater(*unlike),
+        ),
+        (
             "`compare` of 4 betas × 2,000 data sets",
-            "150 ms",
             lambda: po.compare(dict(enumerate(arms(fours)))).to_numpy(),
             lambda: numpy_compare(*fours),
         ),
@@ -129,6 +134,14 @@ def regression_band():
     model = po.Model(lambda a, b, sd, x: po.Normal(a + b * x, sd), **priors)
     post = model.fit(1 + x + np.random.default_rng(1).normal(size=50), x=x, rng=1)
     return lambda: post.predictive(x=np.linspace(-2.5, 2.5, 100))
+
+
+def million_rows():
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=1_000_000)
+    priors = dict.fromkeys("ab", po.Normal(0, 5))
+    model = po.Model(lambda a, b, x: po.Bernoulli(log_odds=a + b * x), **priors)
+    return timed(lambda: model.fit(rng.binomial(1, po.expit(0.3 + x)), x=x, rng=1))[0]
 
 
 def diagnostics_of_many():
@@ -145,26 +158,26 @@ def diagnostics_of_many():
 
 
 def main():
-    def report(work, peer, target, ours, theirs):
-        row(work, duration(ours), peer, duration(theirs), f"{rounded(theirs / ours)}×", target)
+    def report(work, peer, ours, theirs):
+        row(work, duration(ours), peer, duration(theirs), f"{rounded(theirs / ours)}×")
 
-    header("work", "posterity", "baseline", "its time", "ratio", "goal")
+    header("work", "posterity", "baseline", "its time", "ratio")
     times = seconds(new_process(OUR_SCRIPT), new_process(EMCEE_SCRIPT))
-    report("new process to first Metropolis answer", "emcee", "3×", *times)
+    report("new process to first Metropolis answer", "emcee", *times)
 
     frozen, rng = stats.beta(8, 4), np.random.default_rng(1)
     times = seconds(
         lambda: CONJUGATE.fit(7, n=10, draws=10**7)["theta"].values,
         lambda: frozen.rvs(10**7, random_state=rng),
     )
-    report("10 million exact draws", "`scipy.stats`", "2×", *times)
+    report("10 million exact draws", "`scipy.stats`", *times)
 
     times = seconds(
         lambda: CONJUGATE.fit(7, n=10, rng=1).marginal("theta").interval(0.95),
         lambda: stats.beta(8, 4).interval(0.95),
         calls=1000,
     )
-    report("one exact fit and its interval", "`scipy.stats`", "2×", *times)
+    report("one exact fit and its interval", "`scipy.stats`", *times)
 
     def genes():
         return CONJUGATE.fit(po.each(HITS), n=po.each(READS), rng=1)
@@ -174,28 +187,26 @@ def main():
         lambda: genes().marginal("theta").hpd(0.95),
         lambda: [preliz.Beta(a, b).hdi(0.95) for a, b in some],
     )
-    report("4,844 exact HPD intervals", "PreliZ, from 50", "1,000×", ours, theirs * len(HITS) / 50)
+    report("4,844 exact HPD intervals", "PreliZ, from 50", ours, theirs * len(HITS) / 50)
 
     theta = genes()["theta"]
     exported = po.to_arviz(theta=theta)
     times = seconds(lambda: po.summary(theta=theta), lambda: az.summary(exported, kind="stats"))
-    report("`summary` of 4,844 × 4,000 draws", "ArviZ", "5×", *times)
+    report("`summary` of 4,844 × 4,000 draws", "ArviZ", *times)
 
-    for work, goal, *calls in comparisons():
+    for work, *calls in comparisons():
         np.testing.assert_allclose(calls[0](), calls[1](), rtol=0, atol=1e-6)
-        report(work, "NumPy", goal, *seconds(*calls))
+        report(work, "NumPy", *seconds(*calls))
 
-    report("`diagnostics` of 2,000 data sets", "ArviZ", "1×", *diagnostics_of_many())
+    report("`diagnostics` of 2,000 data sets", "ArviZ", *diagnostics_of_many())
 
     band = regression_band()
     interval, hpd = seconds(lambda: band().interval(), lambda: band().hpd())
-    row("predictive `interval` at 100 points", duration(interval), "", "", "", "300 ms")
-    row("predictive `hpd` at 100 points", duration(hpd), "", "", "", "1 s")
+    row("predictive `interval` at 100 points", duration(interval), "", "", "")
+    row("predictive `hpd` at 100 points", duration(hpd), "", "", "")
 
     ours, theirs, _ = unvectorised()
-    report(
-        "1,000 effective draws of a plain-Python density", "emcee", "5×", 1e3 / ours, 1e3 / theirs
-    )
+    report("1,000 effective draws of a plain-Python density", "emcee", 1e3 / ours, 1e3 / theirs)
 
     bioassay = TUNED["bioassay"]
     one, two = seconds(
@@ -203,5 +214,6 @@ def main():
         lambda: bioassay.model.fit(bioassay.data, **bioassay.known),
         calls=20,
     )
-    row("default Metropolis fit, 1 parameter", duration(one), "", "", "", "15 ms")
-    row("default Metropolis fit, 2 parameters", duration(two), "", "", "", "15 ms")
+    row("default Metropolis fit, 1 parameter", duration(one), "", "", "")
+    row("default Metropolis fit, 2 parameters", duration(two), "", "", "")
+    row("logistic regression, 1,000,000 rows", duration(million_rows()), "", "", "")

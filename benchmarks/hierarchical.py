@@ -31,37 +31,8 @@ def race_on(y, n, draws):
     )
 
 
-def race_on_logit_normal(y, n, draws):
-    """Every parameter's draws are in hand, and NumPyro has the better of its two forms."""
-    model = po.Model(
-        lambda logit, n: po.Binomial(n, log_odds=logit),
-        logit=lambda mu, sd: po.Normal(mu, sd, size=len(y)),
-        mu=po.Normal(0, 2),
-        sd=po.HalfNormal(1),
-    )
-
-    def fit(seed):
-        post = model.fit(y, n=n, rng=seed)
-        post["logit"].values  # noqa: B018
-        return columns(post, ["mu", "sd"])
-
-    def race_with(centred):
-        def log_density(xp, z):
-            mu, sd = z[0], xp.exp(z[1])
-            logits = z[2:] if centred else mu + sd * z[2:]
-            layer = -0.5 * (((logits - mu) / sd) ** 2).sum() - centred * len(y) * z[1]
-            data = (y * logits - n * softplus(xp, logits)).sum()
-            return -0.5 * (mu / 2) ** 2 - 0.5 * sd**2 + z[1] + layer + data
-
-        start = np.r_[0.0, -1.0, centred * po.log_odds((y + 10) / (n + 20))]
-        return race(fit, {"NumPyro": peers.nuts(log_density, start, draws, dense=False, keep=2)})
-
-    return max(race_with(True), race_with(False), key=lambda result: result[1])
-
-
 def main():
-    for layer, run in (("beta-binomial", race_on), ("logit-normal", race_on_logit_normal)):
-        header(f"{layer} layer", "posterity, ESS/s", "NumPyro, ESS/s", "ratio")
-        for groups, draws in ((71, 16_000), (4844, 2000)):
-            ours, theirs, _ = run(HITS[:groups], READS[:groups], draws)
-            row(f"{groups:,} groups", rounded(ours), rounded(theirs), f"{ours / theirs:.1f}×")
+    header("beta-binomial layer", "posterity, ESS/s", "NumPyro, ESS/s", "ratio")
+    for groups, draws in ((71, 16_000), (4844, 2000)):
+        ours, theirs, _ = race_on(HITS[:groups], READS[:groups], draws)
+        row(f"{groups:,} groups", rounded(ours), rounded(theirs), f"{ours / theirs:.1f}×")

@@ -55,7 +55,7 @@ def own_study(rng, replicates=MILLION):
 
 
 def conjugate(rounds):
-    print("Coverage of a conjugate model, 1,000,000 simulated replicates (target: ratio >= 1)")
+    print("Coverage of a conjugate model, 1,000,000 simulated replicates")
     cases = {
         "binomial, n = 50": (coverage(PROPORTION, theta=0.3, n=50), scipy_proportion),
         "the same by po.study": (lambda rng: own_study(rng).summary().covered[0], scipy_proportion),
@@ -88,7 +88,7 @@ def bulk_ess(draws):
 
 
 def non_conjugate(rounds):
-    print("Student-t location, 10,000 replicates of 20 observations (target: 5 s, ratio >= 100)")
+    print("Student-t location, 10,000 replicates of 20 observations")
     rng = np.random.default_rng(1)
     samples = 1 + rng.standard_t(4, (20, 20))
     wanted = bulk_ess(LOCATION.fit(po.each(samples), rng=rng)["mu"])
@@ -169,11 +169,11 @@ def numpy_meta_analysis():
 
 def designs():
     cases = {
-        "Type I error at 11 rates, with a mixture prior (target: 0.4 s)": (
+        "Type I error at 11 rates, with a mixture prior": (
             type_1_error,
             numpy_type_1_error,
         ),
-        "200 logit-normal meta-analyses of 8 studies (target: 1 s)": (
+        "200 logit-normal meta-analyses of 8 studies": (
             meta_analysis,
             numpy_meta_analysis,
         ),
@@ -196,7 +196,7 @@ def memory():
         coverage(MEAN, replicates, mu=1, repeats=20)(1)
         return 0
 
-    print("Peak memory beyond the results table, at 100,000 and 1,000,000 (target: flat)")
+    print("Peak memory beyond the results table, at 100,000 and 1,000,000")
     for name, run in (("po.study", table_of_study), ("po.performance", table_of_performance)):
         extra = []
         for replicates in (1000, MILLION // 10, MILLION):  # the first only warms up

@@ -401,3 +401,11 @@ def test_a_study_decides_with_a_margin():
     assert passes == [True, False]
     power = po.performance(model, p=0.5, decide=rule)["power"].item()
     assert power == approx(stats.binom.pmf(y, 12, 0.5)[7:].sum())
+
+
+def test_repeated_pairs_keep_their_places():
+    first, second, margin = np.random.default_rng(1).integers(3, size=(3, 600))
+    found = po.prob_greater(
+        po.Normal(po.each(first), 3), po.Normal(po.each(second), 4), margin=po.each(margin)
+    )
+    assert found == approx(stats.norm.cdf((first - second - margin) / 5))

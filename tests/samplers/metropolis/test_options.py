@@ -159,3 +159,10 @@ def test_a_random_walk_refuses_what_it_cannot_do():
         po.RandomWalk(0)
     with pytest.raises(po.InputError, match="constraint on p"):
         po.metropolis(lambda p: p[0], {"p": po.Dirichlet([1, 1])}, proposal=po.RandomWalk(0.1))
+
+
+@pytest.mark.parametrize(("asked", "kept"), [(None, 4000), (8000, 8000)])
+def test_a_costly_density_keeps_fewer_draws_by_default(monkeypatch, asked, kept):
+    monkeypatch.setattr(sys.modules["posterity.samplers.metropolis.solve"], "_COSTLY", 2)
+    model = po.Model(lambda m: po.StudentT(4, m, 1), m=po.Normal(0, 1))
+    assert model.fit([1, 2, 4], draws=asked, rng=1)["m"].values.size == kept
