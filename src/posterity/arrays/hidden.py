@@ -147,7 +147,7 @@ class Hidden(NDArrayOperatorsMixin, ManyValued):
             return frame.wrap(operations.take_varying(self.raw, key.raw))
         return self.frame.wrap(operations.index(self.raw, key))
 
-    def made_by(self, result: Any, function: Any, args: Any, kwargs: Any) -> Any:
+    def _made_by_(self, result: Any, function: Any, args: Any, kwargs: Any) -> Any:
         """`result`, which a call made from this value. A value that keeps a record notes that."""
         return result
 

@@ -44,7 +44,7 @@ def _differentiable(method: Method) -> Method:
             is_link = len(unnamed) == 1 and isinstance(unnamed[0], Hidden)
             if is_link and not self.shape and self.core.frame is PLAIN:
                 function = {"function": partial(method, self)}
-                return unnamed[0].made_by(result, by_element, unnamed, function)
+                return unnamed[0]._made_by_(result, by_element, unnamed, function)
             return result
         from posterity.distributions.traced.densities import call
 

@@ -32,6 +32,7 @@ _POINTS_PER_COORDINATE = 200  # about how many the search holds at once, to size
 _SCAN = 1.25 ** np.arange(-2, 30)[:, None]
 _MAX_SCANS, _STARTS_PER_AXIS = 3, 4  # these bound the work; restarts find what they leave
 _SCANNED_DRAWS = 256  # from the prior, on each line of a closer scan
+_ROUGH_DEPTH = 1e3  # so far below its maximum, a numerical integral is too rough to show a peak
 _RIVAL_GAP = 3  # a maximum with a twentieth of the best likelihood may have a higher neighbour
 
 # Restarts end after some rounds in a row with no rise. docs/likelihood.md states these.
@@ -84,13 +85,13 @@ def _search(
     surface: Surface, sets: Array, grid: DiscreteGrid, rng: "np.random.Generator"
 ) -> Maxima:
     varied, held = surface.continuous, grid.points
-    repeats = _STARTS if surface.problem.n_observations < _MANY_OBSERVATIONS else _FEW_STARTS
+    repeats = _STARTS if surface.elements < _MANY_OBSERVATIONS else _FEW_STARTS
     repeats = 1 if len(held) > 1 or len(varied) < 2 else repeats
     rows = np.repeat(sets, len(held) * repeats)
     candidates = surface.starting_points(rng, rows, _CANDIDATES if len(varied) else 1)
     held_by_row = np.tile(held, (len(sets) * repeats, 1))
     z, _, basis = _best_candidate(surface, rows, candidates, held_by_row, rng)
-    maxima = merged(ascend(surface.objective(rows), z, basis, varied))
+    maxima = merged(_ascend_all(surface, rows, z, basis, -np.inf))
     if grid.coarse:
         _require_fall(surface, maxima, grid)
         while len((closer := grid.between(maxima, highest(maxima))).z):
@@ -282,6 +283,8 @@ def _other_maxima(surface: Surface, best: Maxima) -> Maxima:
         left = np.minimum.accumulate(np.where(positions <= centre, logliks, np.inf)[::-1])[::-1]
         right = np.minimum.accumulate(np.where(positions >= centre, logliks, np.inf))
         local &= (np.minimum(left, right) < logliks - margin) | (logliks > best.loglik + margin)
+        if surface.is_numerical:
+            local &= logliks > best.loglik - _ROUGH_DEPTH
         for _ in range(_STARTS_PER_AXIS):
             found = np.flatnonzero(local.any(axis=0))
             top = np.where(local[:, found], logliks[:, found], -np.inf).argmax(axis=0)
@@ -290,7 +293,22 @@ def _other_maxima(surface: Surface, best: Maxima) -> Maxima:
             starts[-1][:, k] = positions[top, found]
             rows.append(found)
     chosen = np.concatenate(rows)
-    return ascend(f.take(chosen), np.concatenate(starts), best.basis[chosen], varied)
+    z = np.concatenate(starts)
+    return _ascend_all(surface, best.rows[chosen], z, best.basis[chosen], best.loglik[chosen])
+
+
+def _ascend_all(
+    surface: Surface, rows: Array, z: Array, basis: Array, known: Array | float
+) -> Maxima:
+    """From every start. On a costly surface, only rivals of the best go past Newton's method."""
+    f = surface.objective(rows)
+    if surface.is_numerical and len(rows):
+        z, loglik, basis, _ = newton(f, z, f(z[:, None])[:, 0], basis)
+        best = np.full(surface.problem.n_sets, -np.inf)
+        np.maximum.at(best, rows, np.maximum(loglik, known))
+        close = np.flatnonzero(loglik >= best[rows] - _RIVAL_GAP)
+        f, z, basis = f.take(close), z[close], basis[close]
+    return ascend(f, z, basis, surface.continuous)
 
 
 def _require_maximum(surface: Surface, best: Maxima) -> None:

@@ -39,10 +39,12 @@ class Surface(Target):
         continuous: The numbers of the coordinates that are not discrete.
         limits: The largest size of each coordinate.
         caps: The lowest and highest coordinates that are evaluated, `(2, sets, dim)`.
+        is_numerical: Whether a layer is integrated numerically, which is costly.
     """
 
     def __init__(self, problem: Problem) -> None:
         self._layers = layers = _integrate_layers(problem)
+        self.is_numerical = isinstance(layers, NumericalLikelihood)
         kept = problem.parameters.keys() - (layers.names if layers else ())
         super().__init__(problem, kept, layers.log_likelihood if layers else None)
         if self.dim > MAX_DIM:
@@ -81,7 +83,13 @@ class Surface(Target):
     @property
     def cost(self) -> int:
         """About how long a point takes, in array elements."""
-        return point_cost(self.problem.n_observations, self.dim, self.problem.vectorized)
+        return point_cost(self.elements, self.dim, self.problem.vectorized)
+
+    @property
+    def elements(self) -> int:
+        """How many a point touches: one for each observation, or for each at every node."""
+        numerical = self._layers if self.is_numerical else None
+        return numerical.cost if numerical else self.problem.n_observations
 
     def objective(self, sets: Array) -> Objective:
         """The log likelihood of the data set of each row."""

@@ -486,7 +486,7 @@ def test_a_flat_prior_on_the_log_of_a_spread_is_refused():
 
 
 def test_integrals_that_outlast_their_allowance_give_way_to_sampling(monkeypatch):
-    for name in ("_LEAST_WORK", "_WORK_PER_SET", "_WORK_PER_DIMENSION"):
+    for name in ("_LEAST_WORK", "_WORK_PER_SET", "_WORK_PER_DIMENSION", "_INTERPOLATED_POINTS"):
         monkeypatch.setattr(f"posterity.samplers.collapsed.numerical.choice.{name}", 0)
     post = logit_normal().fit(HITS, n=TRIALS, draws=1000, rng=1)
     assert post.method == "metropolis"

@@ -195,6 +195,15 @@ class OrderedLogistic(_Numbered):
         low, high, log_gap = (_of_category(part, x) for part in self._bounds)
         return _log_between(self._arrays[0], low, high, log_gap + 0 * x)
 
+    def _sample(self, rng: "np.random.Generator", shape: Shape) -> Array:
+        predictor, cutpoints = map(np.asarray, self._arrays)
+        if np.isnan(predictor).any() or np.isnan(cutpoints).any():
+            return super()._sample(rng, shape)
+        latent, classes = predictor + rng.logistic(size=shape), np.zeros(shape, np.int64)
+        for cutpoint in np.moveaxis(cutpoints, -3, 0):
+            classes += latent > cutpoint
+        return classes
+
 
 class Finite(_Listed):
     """One of the distinct `values`, where values[k] has probability p[k]. They default to equal.

@@ -11,6 +11,7 @@ from posterity.distributions import Distribution
 from posterity.distributions.combinators.atoms import atoms_of
 from posterity.distributions.support import Integers
 from posterity.problem import Problem
+from posterity.samplers.collapsed.numerical import surrogate
 from posterity.samplers.collapsed.numerical.likelihood import Allowance, NumericalLikelihood
 from posterity.samplers.conjugate.observations import parents_of
 from posterity.samplers.metropolis import has_gradient
@@ -23,9 +24,10 @@ _MIN_SAVED, _MAX_LEFT, _MAX_LEFT_BESIDE_DISCRETE = 5, 20, 100
 _EASY_DIMENSION, _FEW_ROWS, _EASY_WITHOUT_FUNNEL = 50, 20, 25
 _MAX_LEFT_BESIDE_TWO = 8  # layers; a grid of nodes makes more far slower than Hamiltonian steps
 _REPEATS_FOR_GRID = 10  # groups for each distinct one; with fewer, so is any grid
-# Groups far from normal need many times the usual nodes. So a fit gives up after about twice what
-# Hamiltonian proposals would take, in evaluations of one row at one node.
+# A few seconds more than Hamiltonian proposals would take, in evaluations of one row at one node.
+# Groups far from normal need many times the usual nodes, so a fit gives up this far over.
 _LEAST_WORK, _WORK_PER_SET, _WORK_PER_ROW, _WORK_PER_DIMENSION = 8 * 10**7, 10**7, 10**4, 6 * 10**4
+_POINTS, _INTERPOLATED_POINTS = 12_000, 8_000  # the usual work, in points at the first rule's cost
 
 
 def dimension_without(problem: Problem, names: Collection[str]) -> int:
@@ -58,9 +60,12 @@ def integrate_if_quicker(problem: Problem, conjugate: Collection[str]) -> Numeri
     if is_grid and groups.count < _REPEATS_FOR_GRID * len(groups.counts) and has_gradient(problem):
         raise NotConjugateError("Sampling these layers is quicker than integrating them out.")
     each = _WORK_PER_SET + _WORK_PER_ROW * problem.n_observations + _WORK_PER_DIMENSION * whole
-    likelihood.allowance = Allowance(
-        _LEAST_WORK + problem.n_sets * each, partial(has_gradient, problem)
-    )
+    work = _LEAST_WORK + problem.n_sets * each
+    interpolated = dimension_without(problem, likelihood.names) <= surrogate.MAX_DIMENSION
+    usual = problem.n_sets * likelihood.cost * (_INTERPOLATED_POINTS if interpolated else _POINTS)
+    likelihood.allowance = Allowance(work + usual, partial(has_gradient, problem))
+    if usual > work and not interpolated and has_gradient(problem):
+        raise NotConjugateError("Integrating out this layer would cost more than it saves.")
     return likelihood
 
 

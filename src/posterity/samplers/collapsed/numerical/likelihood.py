@@ -31,6 +31,7 @@ _FAILURE = 0.01  # a value whose error the largest rules leave above this may be
 _THOROUGH_SHARE = 0.1  # of the tolerance, so that the check uses other rules than it checks
 _UNDERSTATEMENT = 3  # the factor that the margins on the tolerance absorb
 _CHECKING_ERROR = 2e-7  # for one group: an estimate this small is of a far smaller error
+_HOPELESS = 1e3  # plus 1 for each group: a point this far below another is no candidate maximum
 _LOOSE = 1.0  # the tolerance at a point that seems negligible
 _WINDOW_NODES = 64
 _MAX_SPAN = 256  # samples: NumPy gains nothing from a longer last axis
@@ -130,12 +131,20 @@ class NumericalLikelihood:
         with np.errstate(all="ignore"):
             if check:
                 self.check_vectorized(values, sets)
-            return self.within(values, self._sets(sets), _TOLERANCE, fall)
+            return self.within(values, self._sets(sets), _TOLERANCE, fall, _HOPELESS)
 
     def within(
-        self, values: Values, sets: Array, tolerance: float, fall: Callable[[Array], Array]
+        self,
+        values: Values,
+        sets: Array,
+        tolerance: float,
+        fall: Callable[[Array], Array],
+        hopeless: float = np.inf,
     ) -> Array:
-        """The log likelihood within `allowed_error`. `fall` gives the depths at rough values."""
+        """The log likelihood within `allowed_error`. `fall` gives the depths at rough values.
+
+        Below a `hopeless` depth, the first rule's value stands.
+        """
 
         def integrated(values: Values, sets: Array, tolerance: float = tolerance) -> Array:
             value, error = self.evaluate(values, sets, tolerance)
@@ -148,6 +157,7 @@ class NumericalLikelihood:
         value, error = self.evaluate(values, sets, np.inf)
         if (doubtful := error > tolerance).any():
             doubtful = error > allowed_error(tolerance, fall(value) - error)
+            doubtful &= ~(fall(value) > hopeless + self.groups.count)
             if (deep := doubtful & (fall(value) > NEGLIGIBLE_DEPTH)).any():
                 value[deep] = at_points(partial(integrated, tolerance=_LOOSE), values, sets, deep)
                 doubtful &= ~deep | (fall(value) <= NEGLIGIBLE_DEPTH)

@@ -60,19 +60,19 @@ class Recorded(Batch):
         result = super().__array_ufunc__(ufunc, method, *inputs, **kwargs)
         kwargs.pop("out", None)
         function = ufunc if method == "__call__" else getattr(ufunc, method)
-        return self.made_by(result, function, inputs, kwargs)
+        return self._made_by_(result, function, inputs, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         result = super().__array_function__(function, types, args, kwargs)
-        return self.made_by(result, function, args, kwargs)
+        return self._made_by_(result, function, args, kwargs)
 
     def __getitem__(self, key: Any) -> Any:
-        return self.made_by(super().__getitem__(key), getitem, (self, key), {})
+        return self._made_by_(super().__getitem__(key), getitem, (self, key), {})
 
     def astype(self, dtype: Any) -> Any:
-        return self.made_by(super().astype(dtype), as_type, (self, dtype), {})
+        return self._made_by_(super().astype(dtype), as_type, (self, dtype), {})
 
-    def made_by(self, result: Any, function: Any, args: Any, kwargs: Any) -> Any:
+    def _made_by_(self, result: Any, function: Any, args: Any, kwargs: Any) -> Any:
         if isinstance(result, Recorded):
             operands = list(_recorded_in([*args, *kwargs.values()]))
             result.depth = 1 + max(x.depth for x in operands)

@@ -15,7 +15,7 @@ from posterity.samplers.collapsed.numerical.interpolation import interpolate
 from posterity.samplers.collapsed.numerical.likelihood import NEGLIGIBLE_DEPTH, Values, at_points
 from posterity.samplers.collapsed.numerical.tuned import DEEP, INTEGRATION_SHARE, TunedLikelihood
 
-_MAX_DIMENSION = 3  # the points needed grow with the power of this
+MAX_DIMENSION = 3  # the points needed grow with the power of this
 _MIN_COST = 80  # array elements: a cheaper likelihood costs about what a polynomial does
 # Of the tolerance. The outer box has less, as its error is an average over very unlike places.
 _INTERPOLATION_SHARE, _OUTER_SHARE = 0.5, 0.25
@@ -48,7 +48,7 @@ _MOST_UNCOVERED, _CONTINUED_FALL = 0.05, 25.0
 def repays_interpolation(tuned: TunedLikelihood) -> bool:
     target = tuned.target
     continuous = not any(parameter.integer for parameter in target.parameters.values())
-    return continuous and target.dim <= _MAX_DIMENSION and tuned.likelihood.cost >= _MIN_COST
+    return continuous and target.dim <= MAX_DIMENSION and tuned.likelihood.cost >= _MIN_COST
 
 
 class _Box:
