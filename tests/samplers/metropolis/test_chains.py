@@ -6,6 +6,7 @@ from samplers.metropolis.cases import SOLVABLE
 from scipy import stats
 
 from posterity.samplers.metropolis import chains
+from posterity.samplers.metropolis.convergence import holding_ratio
 from posterity.samplers.metropolis.density import TransformedDensity
 from posterity.samplers.metropolis.evidence import importance_sampling
 from posterity.samplers.metropolis.kernels.crank_nicolson import CrankNicolsonKernel
@@ -67,3 +68,12 @@ def test_a_heavily_thinned_fit_takes_local_steps_and_is_right(monkeypatch):
     post = case.fit(1, thin=48, draws=4000)
     assert calls
     assert case.error(post) <= 1
+
+
+@pytest.mark.parametrize(
+    ("place", "held", "ratio"), [(16, 10, 2), (16, 2, 0), (2, 10, 0), (2, 40, 2)]
+)
+def test_a_held_point_calls_for_a_refit_sooner_the_farther_out_it_is(place, held, ratio):
+    z, log_weight = np.random.default_rng(0).normal(size=(2, 1, 20_000))
+    z[0, 101 : 101 + held], log_weight[0, 101 : 101 + held] = place, 3
+    assert holding_ratio(z[None], log_weight).tolist() == [ratio]

@@ -21,6 +21,8 @@ _RHAT_LIMIT, _LENIENT_RHAT_LIMIT, _MANY_DRAWS = 1.01, 1.05, 10_000
 # The share of the evidence that one proposal may carry; in a short run, so many draws' worth.
 _MAX_WEIGHT_SHARE, _MAX_WEIGHT_IN_DRAWS = 0.003, 30
 _MAX_HELD_SHARE = 0.0015  # of the draws; by chance a point can be held for many times its weight
+# A point held for this many draws may not by then have added this share to a variance.
+_STUCK, _MAX_HELD_VARIANCE, _SPREAD_DRAWS = 6, 0.03, 2000
 
 
 def rhat_limit(draws: int) -> float:
@@ -80,7 +82,19 @@ def weight_ratio(largest_share: Array, draws: int) -> Array:
     return largest_share / max(_MAX_WEIGHT_SHARE, _MAX_WEIGHT_IN_DRAWS / draws)
 
 
-def holding_ratio(log_weight: Array) -> Array:
-    """2 for the sets in which a chain held one point for long enough to distort a tail, else 0."""
-    lag = max(_MAX_WEIGHT_IN_DRAWS, int(_MAX_HELD_SHARE * log_weight.shape[1]))
-    return 2.0 * (log_weight[:, lag:] == log_weight[:, :-lag]).any(axis=1)
+def holding_ratio(z: Array, log_weight: Array) -> Array:
+    """2 for the sets in which a chain held one point for long enough to distort a tail, else 0.
+
+    The farther out a point of the draws `z` is, the sooner it distorts a variance.
+    """
+    draws = log_weight.shape[1]
+    lag = max(_MAX_WEIGHT_IN_DRAWS, int(_MAX_HELD_SHARE * draws))
+    distorted = (log_weight[:, lag:] == log_weight[:, :-lag]).any(axis=1)
+    sets, places = np.nonzero(log_weight[:, _STUCK:] == log_weight[:, :-_STUCK])
+    if sets.size:
+        some = z[..., :: max(draws // _SPREAD_DRAWS, 1)]
+        squares = (z[:, sets, places] - some.mean(axis=-1)[:, sets]) ** 2 / some.var(axis=-1)[
+            :, sets
+        ]
+        distorted[sets[squares.max(axis=0) * _STUCK > _MAX_HELD_VARIANCE * draws]] = True
+    return 2.0 * distorted

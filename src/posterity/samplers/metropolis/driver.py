@@ -60,6 +60,7 @@ from posterity.samplers.metropolis.tuning import (
 _TRUSTED_UNFINISHED = 3.0  # the inefficiency up to which a warm-up cut short may still be trusted
 # In more dimensions than this, gradients are quicker than step 4, or than mending so poor a fit.
 _MANY_DIMENSIONS, _POOR_FIT = 10, 30
+_MENDED_EFFORT = 2  # a held point calls for a refit twice at most; a heavy tail always has some
 _HINTS = 4  # the heaviest points of a pilot, towards which the tails are probed
 
 # How many data sets are worked on at once.
@@ -301,8 +302,8 @@ class _Driver:
         ratios = criteria_ratio(self.density.monitor(z, sets), plan.chains)
         ratio = np.maximum(ratios.max(axis=0), moves_ratio(totals.accepted, plan.draws))
         ratio = np.maximum(ratio, weight_ratio(totals.weights.largest_share, plan.draws))
-        if self.density.dim <= FEW_DIMENSIONS and state.effort == 1 and not plan.final:
-            ratio = np.maximum(ratio, holding_ratio(run.draws.log_weight))  # cheap to mend
+        if self.density.dim <= FEW_DIMENSIONS and state.effort <= _MENDED_EFFORT and not plan.final:
+            ratio = np.maximum(ratio, holding_ratio(z, run.draws.log_weight))  # cheap to mend
         ratio = np.nan_to_num(ratio, nan=np.inf)
 
         nearest = failures.nearest, totals.impossible.nearest

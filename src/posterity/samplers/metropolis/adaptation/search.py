@@ -55,6 +55,7 @@ _QUIET_STARTS_PER_MODE = 6  # one as easy to reach as the rest is then missed on
 _BROAD_ROUNDS = 2
 MAX_RIDGE_DIMENSION = 8  # in more, nearly every path in a funnel ends at a new point, and slowly
 _SCATTERED_ROUNDS = 4  # so many rounds' worth of starts are scattered, at once
+_REMOTE = 1e3  # in log mass: a maximum farther down says nothing of the ground near the best
 _SCANS_PER_ROUND = 4  # around the largest of the new modes
 _DRAWS_PER_SCANNED = 16  # one in this many is on each line, unless there is only one line
 _WEAK_PRIOR = 0.01  # a power: too low to hold the likelihood back, yet it settles what that leaves
@@ -222,8 +223,9 @@ class _Search:
         return rows[wanted.any(axis=1)], found, wanted.shape[1]
 
     def is_due_to_scatter(self) -> Array:
-        """A second maximum, however small, shows that lines and prior draws may not suffice."""
-        several = (self.modes.is_maximum & (self.modes.log_mass > -np.inf)).sum(axis=1) > 1
+        """A second maximum, even one of no mass, shows that the scans may not suffice."""
+        log_mass = self.modes.log_mass
+        several = (self.modes.is_maximum & (log_mass > log_mass[:, :1] - _REMOTE)).sum(axis=1) > 1
         return np.asarray(several & ~self.scattered & (1 < self.dim <= MAX_RIDGE_DIMENSION))
 
     def _scatter(self, rows: Array, due: Array) -> tuple[Array, Array, Array]:
