@@ -1188,6 +1188,103 @@ SIXTH_FAMILIES = [
     *(skew_normal, inverse_gaussian, lapsing_link, background_counts, overdispersed_counts),
     *(power_decay, arc),
 ]
+
+
+# The seventh set.
+
+
+def johnson_prior(rng):
+    centre, s = rng.normal(0, 5), _magnitude(rng, -1, 2)
+
+    def log_density(u):
+        z = (u - centre) / s
+        return _log_normal(np.arcsinh(z)) - log(np.hypot(1, z)) - log(s)
+
+    return Prior(po.as_distribution(stats.johnsonsu(0, 1, centre, s)), log_density, [(centre, s)])
+
+
+def lopsided_prior(rng):
+    s = _magnitude(rng, -0.5, 2)
+    return Prior(
+        po.as_distribution(stats.laplace_asymmetric(2, 0, s)),
+        lambda u: -np.maximum(2 * u, -u / 2) / s - log(2.5 * s),
+        [(0, s)],
+    )
+
+
+def half_logistic_prior(rng):
+    s = _magnitude(rng, -1, 2)
+    return Prior(
+        po.Truncated(po.Logistic(0, s), low=0),
+        lambda u: log(2 / s) + log_expit(exp(u) / s) + log_expit(-exp(u) / s) + u,
+        [(log(s), 1)],
+    )
+
+
+def squared_gamma_prior(rng):
+    shape, log_rate = _one_of(rng, [0.3, 1, 5]), rng.normal(0, 1.5)
+    return Prior(
+        po.Gamma(shape, rate=exp(log_rate)).transform(np.square),
+        lambda u: _log_gamma_of_log(u / 2, shape, log_rate) - log(2),
+        [(-2 * log_rate, 2)],
+    )
+
+
+SEVENTH_PRIORS = {
+    REAL: [johnson_prior, lopsided_prior],
+    POSITIVE: [half_logistic_prior, squared_gamma_prior],
+}
+
+
+def moyal(rng):
+    def log_standard(x):
+        return -(x + exp(-x) + log(2 * np.pi)) / 2
+
+    return _location_scale(rng, lambda mu, s: stats.moyal(mu, s), log_standard, rng.standard_normal)
+
+
+def levy(rng):
+    y, copies, scale = _positive(rng, lambda n: rng.standard_normal(n) ** -2)
+    return _likelihood(
+        lambda s: stats.levy(scale=s),
+        y,
+        copies,
+        lambda s: _log_gamma_of_log(-log(y), 0.5, s - log(2)) - log(y),
+        {"s": (POSITIVE, scale)},
+    )
+
+
+def robit_link(rng):
+    def log_p(eta):
+        root = np.hypot(2**0.5, eta)
+        return np.where(eta < 0, -log(root) - log(root + abs(eta)), log((1 + abs(eta) / root) / 2))
+
+    return _binary_regression(
+        rng, lambda n, eta: po.Binomial(n, po.StudentT(2).cdf(eta)), log_p, lambda x: log_p(-x)
+    )
+
+
+def lifetimes(rng):
+    x, copies, truth = _covariate(rng)
+    y = rng.weibull(2, len(x)) * exp(_line(truth, x))
+    return _likelihood(
+        lambda b, a: po.Weibull(2, exp(a + b * x)),
+        y,
+        copies,
+        lambda b, a: log(2 / y) + _log_gamma_of_log(2 * (log(y) - a - b * x), 1, 0),
+        truth,
+    )
+
+
+def gaussian_decay(rng):
+    return _curve(rng, lambda x: exp(-x * x))
+
+
+def gompertz(rng):
+    return _curve(rng, lambda x: exp(-3 * exp(-x)))
+
+
+SEVENTH_FAMILIES = [moyal, levy, robit_link, lifetimes, gaussian_decay, gompertz]
 SETS = [
     (FAMILIES, PRIORS),
     (SECOND_FAMILIES, SECOND_PRIORS),
@@ -1195,4 +1292,5 @@ SETS = [
     (FOURTH_FAMILIES, FOURTH_PRIORS),
     (FIFTH_FAMILIES, FIFTH_PRIORS),
     (SIXTH_FAMILIES, SIXTH_PRIORS),
+    (SEVENTH_FAMILIES, SEVENTH_PRIORS),
 ]

@@ -17,7 +17,7 @@ def test_a_bijector_inverts_and_has_the_right_jacobian(kind, amounts):
     z, log_jacobian = bijector.forward(x)
     slope = (bijector.forward(x + 1e-6)[0] - bijector.forward(x - 1e-6)[0]) / 2e-6
     np.testing.assert_allclose(log_jacobian, np.log(slope).sum(axis=1), atol=1e-5)
-    np.testing.assert_allclose(bijector.backward(z), (x, 1 / slope), rtol=1e-5)
+    np.testing.assert_allclose(bijector.backward_with_slope(z), (x, 1 / slope), rtol=1e-5)
 
 
 def test_the_step_size_is_tuned_to_each_data_set():

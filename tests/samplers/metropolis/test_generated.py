@@ -39,6 +39,7 @@ def test_the_oracle_follows_a_thin_curved_ridge(generated):
         (3_000_051, "right"),  # the largest mode is on no line through the others
         (4_000_062, "right"),  # the prior lies on a plateau of the likelihood
         (4_000_090, "right"),  # a link that starts above 0 must not round to 1
+        (5_001_888, "right"),  # a skew transform bends a straight arm out of the proposal's reach
     ],
 )
 def test_a_generated_model(generated, number, outcome):

@@ -67,6 +67,8 @@ class Reparameterisation(Protocol):
     def forward(self, x: Array) -> tuple[Array, Array]:
         """The old coordinates at the new ones, and the log of the Jacobian determinant."""
 
+    def backward(self, z: Array) -> Array: ...
+
 
 @dataclass(frozen=True)
 class TransformedDensity:

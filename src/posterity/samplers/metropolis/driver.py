@@ -304,6 +304,9 @@ class _Driver:
         ratio = np.maximum(ratio, weight_ratio(totals.weights.largest_share, plan.draws))
         if self.density.dim <= FEW_DIMENSIONS and state.effort <= _MENDED_EFFORT and not plan.final:
             ratio = np.maximum(ratio, holding_ratio(z, run.draws.log_weight))  # cheap to mend
+        if 1 < self.density.dim <= FEW_DIMENSIONS and not state.exploring:
+            uncovered = tails.uncovered_arm(target, state.proposal, z, run.log_unit)
+            ratio = np.maximum(ratio, 2.0 * uncovered)
         ratio = np.nan_to_num(ratio, nan=np.inf)
 
         nearest = failures.nearest, totals.impossible.nearest

@@ -40,7 +40,10 @@ class CoordinateBijector(ABC):
         z[:, chosen] = centre + unit * moved
         return z, np.log(slope).sum(axis=1)
 
-    def backward(self, z: Array) -> tuple[Array, Array]:
+    def backward(self, z: Array) -> Array:
+        return self.backward_with_slope(z)[0]
+
+    def backward_with_slope(self, z: Array) -> tuple[Array, Array]:
         """x, and its slope in each coordinate."""
         unit = _KNEE * self.sd
         moved = self._backward((z - self.centre) / unit, self.amount)
@@ -49,7 +52,7 @@ class CoordinateBijector(ABC):
 
     def pull_back(self, proposal: MixtureProposal) -> MixtureProposal:
         """About the same proposal, in the new coordinates."""
-        parts = self.backward(proposal.centres)
+        parts = self.backward_with_slope(proposal.centres)
         centre, slope = (part.swapaxes(1, 2)[..., None] for part in parts)
         return replace(proposal, centre=centre, factor=proposal.factor * slope)
 

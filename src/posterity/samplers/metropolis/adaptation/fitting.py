@@ -114,7 +114,7 @@ def fit_skew_transform(
     skew = SkewTransform.fit(z, weight)
     if not skew.amount.any():
         return np.zeros(len(z), bool), skew, mixture
-    x, slope = skew.backward(z)
+    x, slope = skew.backward_with_slope(z)
     plain, skewed = refit(mixture, z, weight), refit(skew.pull_back(mixture), x, weight)
     gain = skewed.log_density(x) + np.log(slope).sum(axis=1) - plain.log_density(z)
     return (gain * weight).sum(axis=1) > _WORTHWHILE_GAIN * weight.sum(axis=1), skew, skewed

@@ -10,6 +10,7 @@ import numpy as np
 from posterity.core.types import Array
 from posterity.samplers.metropolis.adaptation.bijectors import SinhTransform
 from posterity.samplers.metropolis.density import TransformedDensity
+from posterity.samplers.metropolis.points import at_most
 from posterity.samplers.metropolis.proposal import MixtureProposal
 
 # Heavy tails. Radii are in standard deviations, and the rest in log density.
@@ -17,6 +18,12 @@ _TAIL_RADII = np.array([30.0, 1e3])  # where only the defensive component is lef
 _HEAVY_LOG_WEIGHT = 3.5  # over the centre's: a chain that got there would stay 30 steps
 _NEGLIGIBLE_FALL = 22  # a tail lower than this holds too little mass to be worth a transform
 _SINH_AMOUNT = 2.5  # makes even a Cauchy tail fall by more than one log unit a standard deviation
+
+# Thin arms: shares of the draws that mark a tip and its base, twice; and multiples of the gap.
+_ARM_SHARES = np.array([0.0001, 0.005, 0.001, 0.02])
+_ARM_DRAWS, _ARM_STEPS = 20_000, np.array([0, 0.5, 1, 2, 4])
+# In log density. In 200 fits that were right the log weight stayed under 3; a missed arm gave 7.
+_ARM_LOG_WEIGHT, _ARM_FALL = 5, 10
 
 # Improper posteriors.
 _FAR_RADII = np.array([1e20, 1e40])  # past any proper scale, yet their squares are finite
@@ -50,6 +57,30 @@ def fit_sinh_transform(target: TransformedDensity, proposal: MixtureProposal) ->
     heavy &= log_density[:, 1:] > log_density[:, :1] - _NEGLIGIBLE_FALL
     chosen = heavy.reshape(len(x), 2, proposal.dim, -1).any(axis=(1, 3))
     return SinhTransform(_SINH_AMOUNT * np.expand_dims(chosen, -1), centre, sd)
+
+
+def uncovered_arm(
+    target: TransformedDensity, proposal: MixtureProposal, z: Array, log_evidence: Array
+) -> Array:
+    """Which sets have mass beyond an end of their draws `z`, where the proposal hardly goes.
+
+    The draws that are extreme in a coordinate show which way a thin arm runs, so it is followed
+    from them. It is straightest before any change of coordinates.
+    """
+    z = at_most(z, _ARM_DRAWS).swapaxes(0, 1)
+    n, ordered, rays = z.shape[-1], np.sort(z), []
+    ranks = np.ceil(n * _ARM_SHARES).astype(int)
+    for sign, ends in ((1, ordered[..., ranks]), (-1, -ordered[..., n - 1 - ranks])):
+        beyond = (sign * z[:, :, None] <= ends[..., None]).reshape(len(z), -1, n)
+        means = z @ (beyond / beyond.sum(axis=-1, keepdims=True)).swapaxes(1, 2)
+        tip, base = means[..., ::2, None], means[..., 1::2, None]
+        rays.append((tip + (tip - base) * _ARM_STEPS).reshape(*z.shape[:2], -1))
+    x = np.concatenate(rays, axis=-1)
+    for bijector in reversed(target.bijectors):
+        x = bijector.backward(x)
+    log_density = target(np.concatenate([proposal.centre[:, 0], x], axis=-1))
+    heavy = log_density[:, 1:] - proposal.log_density(x) > log_evidence + _ARM_LOG_WEIGHT
+    return np.asarray((heavy & (log_density[:, 1:] > log_density[:, :1] - _ARM_FALL)).any(axis=1))
 
 
 def improper_direction(

@@ -38,6 +38,9 @@ class _AsBijector:
         z, log_jacobian = self.target.forward(x.swapaxes(0, 1).reshape(x.shape[1], -1))
         return z.reshape(x.shape[1], len(x), -1).swapaxes(0, 1), log_jacobian.reshape(len(x), -1)
 
+    def backward(self, z: Array) -> Array:
+        return self.target.transform(z[0])[None]
+
 
 def _transformed(target: CentredDensity) -> TransformedDensity:
     return TransformedDensity(target.density, target.sets, (_AsBijector(target),))
