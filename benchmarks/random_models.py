@@ -1224,7 +1224,7 @@ def half_logistic_prior(rng):
 def squared_gamma_prior(rng):
     shape, log_rate = _one_of(rng, [0.3, 1, 5]), rng.normal(0, 1.5)
     return Prior(
-        po.Gamma(shape, rate=exp(log_rate)).transform(np.square),
+        po.Gamma(shape, rate=exp(log_rate)).transform(np.square, inverse=np.sqrt),
         lambda u: _log_gamma_of_log(u / 2, shape, log_rate) - log(2),
         [(-2 * log_rate, 2)],
     )
@@ -1285,6 +1285,98 @@ def gompertz(rng):
 
 
 SEVENTH_FAMILIES = [moyal, levy, robit_link, lifetimes, gaussian_decay, gompertz]
+
+
+# The eighth set.
+
+
+def sinh_prior(rng):
+    s = _magnitude(rng, -0.3, 0.7)
+    return Prior(
+        po.Logistic(0, s).transform(np.sinh, inverse=np.arcsinh),
+        lambda u: sum(log_expit(k * np.arcsinh(u) / s) for k in (1, -1)) - log(s * np.hypot(1, u)),
+        [(0, s)],
+    )
+
+
+def nested_normals_prior(rng):
+    centre, sds = rng.normal(0, 4), _magnitude(rng, -1, 0.5) * np.array([1, 5, 25])
+    return Prior(
+        po.Mixture([po.Normal(centre, s) for s in sds]),
+        lambda u: np.logaddexp.reduce(_log_normal(u[..., None], centre, sds), -1) - log(3),
+        [(centre, s) for s in sds],
+    )
+
+
+def f_prior(rng):
+    a, s = _one_of(rng, [1, 4]), _magnitude(rng, -1, 2)
+    return Prior(
+        po.as_distribution(stats.f(2 * a, 2 * a, scale=s)),
+        lambda u: a * (log_expit(u - log(s)) + log_expit(log(s) - u)) - betaln(a, a),
+        [(log(s), 2)],
+    )
+
+
+def rayleigh_prior(rng):
+    s = _magnitude(rng, -1, 2)
+    return Prior(
+        po.as_distribution(stats.rayleigh(scale=s)),
+        lambda u: log(2) + _log_gamma_of_log(2 * u, 1, -log(2 * s * s)),
+        [(log(s), 1)],
+    )
+
+
+EIGHTH_PRIORS = {REAL: [sinh_prior, nested_normals_prior], POSITIVE: [f_prior, rayleigh_prior]}
+
+
+def flat_topped(rng):
+    def log_standard(x):
+        return -(x**4) - log(2) - gammaln(1.25)
+
+    return _location_scale(rng, lambda mu, s: stats.gennorm(4, mu, s), log_standard, rng.random)
+
+
+def half_logistic(rng):
+    y, copies, scale = _positive(rng, lambda n: abs(rng.logistic(size=n)))
+    return _likelihood(
+        lambda s: stats.halflogistic(scale=s),
+        y,
+        copies,
+        lambda s: log(2) + log_expit(y * exp(-s)) + log_expit(-y * exp(-s)) - s,
+        {"s": (POSITIVE, scale)},
+    )
+
+
+def laplace_link(rng):
+    def log_p(eta):
+        return np.where(eta < 0, eta - log(2), np.log1p(-exp(-abs(eta)) / 2))
+
+    return _binary_regression(
+        rng, lambda n, eta: po.Binomial(n, po.Laplace(0, 1).cdf(eta)), log_p, lambda x: log_p(-x)
+    )
+
+
+def heavy_lifetimes(rng):
+    x, copies, truth = _covariate(rng)
+    y = rng.pareto(2, len(x)) * exp(_line(truth, x))
+    return _likelihood(
+        lambda b, a: po.Lomax(2, exp(a + b * x)),
+        y,
+        copies,
+        lambda b, a: log(2) - a - b * x + 3 * log_expit(a + b * x - log(y)),
+        truth,
+    )
+
+
+def recovery(rng):
+    return _curve(rng, lambda x: -np.expm1(-x))
+
+
+def resonance(rng):
+    return _curve(rng, lambda x: 1 / (x + 1 / x))
+
+
+EIGHTH_FAMILIES = [flat_topped, half_logistic, laplace_link, heavy_lifetimes, recovery, resonance]
 SETS = [
     (FAMILIES, PRIORS),
     (SECOND_FAMILIES, SECOND_PRIORS),
@@ -1293,4 +1385,5 @@ SETS = [
     (FIFTH_FAMILIES, FIFTH_PRIORS),
     (SIXTH_FAMILIES, SIXTH_PRIORS),
     (SEVENTH_FAMILIES, SEVENTH_PRIORS),
+    (EIGHTH_FAMILIES, EIGHTH_PRIORS),
 ]

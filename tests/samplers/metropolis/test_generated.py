@@ -40,6 +40,7 @@ def test_the_oracle_follows_a_thin_curved_ridge(generated):
         (4_000_062, "right"),  # the prior lies on a plateau of the likelihood
         (4_000_090, "right"),  # a link that starts above 0 must not round to 1
         (5_001_888, "right"),  # a skew transform bends a straight arm out of the proposal's reach
+        (6_000_419, "right"),  # the next mode is near the first, and far from the prior
     ],
 )
 def test_a_generated_model(generated, number, outcome):

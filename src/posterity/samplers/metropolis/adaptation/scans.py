@@ -48,7 +48,7 @@ _MAX_ELEMENTS, _MAX_POINTS = 2**28, 2**21  # for one line or pair of lines: a fe
 _FAR_POINTS, _FARTHEST_LOG, _SHIFT = 256, 690, 12
 _ORDERS = 10  # of points about zero, in natural logarithms: from 5e-5 to 2e4
 # Points around a mode: from 7 to 1,000 sds away, or up to 20 times larger or smaller.
-_LOG_MOVES, _LOG_FACTOR, _POINTS_PER_START = (2, 7), 3, 8
+_LOG_MOVES, _LOG_FACTOR = (2, 7), 3
 
 
 @dataclass(frozen=True)
@@ -192,24 +192,19 @@ def scatter_about_zero(shape: tuple[int, ...], rng: "np.random.Generator") -> Ar
     return np.where(kind < 2, u, np.exp(u) * (2 * kind - 5))
 
 
-def scatter_near(
-    target: RowDensity, mode: Modes, draws: Array, count: int, rng: "np.random.Generator"
-) -> Array:
-    """Starts `(rows, dim, count)` around a mode, with each coordinate on a scale of its own.
+def scatter_near(mode: Modes, draws: Array, count: int, rng: "np.random.Generator") -> Array:
+    """Points `(rows, dim, count)` around a mode, with each coordinate on a scale of its own.
 
     A coordinate moves some multiple of its sd, is multiplied by some factor, or is from the prior.
-    Each start is the highest of a few such points, since the highest of all would be by the mode.
     """
-    shape = (*draws.shape[:2], count * _POINTS_PER_START)
+    shape = (*draws.shape[:2], count)
     kind, signs = rng.integers(4, size=shape), rng.choice([-1, 1], shape)
     sd = np.linalg.norm(mode.factor, axis=-1, keepdims=True)
     moved = mode.centre + sd * signs * np.exp(rng.uniform(*_LOG_MOVES, shape))
     scaled = mode.centre * np.exp(rng.uniform(-_LOG_FACTOR, _LOG_FACTOR, shape))
-    x = np.choose(
-        kind, [moved, moved, scaled, draws[..., rng.integers(len(draws.T), size=shape[2])]]
+    return np.choose(
+        kind, [moved, moved, scaled, draws[..., rng.integers(len(draws.T), size=count)]]
     )
-    highest = target(x).reshape(len(x), count, -1).argmax(axis=-1)
-    return pick(x, highest + _POINTS_PER_START * np.arange(count))
 
 
 def _lines(centre: Array, factor: Array, draws: Array) -> tuple[Array, Array]:

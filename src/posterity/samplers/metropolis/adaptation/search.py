@@ -54,7 +54,7 @@ _QUIET_STARTS_PER_MODE = 6  # one as easy to reach as the rest is then missed on
 # others. They cannot do so for ever, since a posterior can have any number of them.
 _BROAD_ROUNDS = 2
 MAX_RIDGE_DIMENSION = 8  # in more, nearly every path in a funnel ends at a new point, and slowly
-_SCATTERED_ROUNDS = 4  # so many rounds' worth of starts are scattered, at once
+_SCATTERED_ROUNDS, _POINTS_PER_START = 4, 8  # so many rounds' worth of starts scatter at once
 _REMOTE = 1e3  # in log mass: a maximum farther down says nothing of the ground near the best
 _SCANS_PER_ROUND = 4  # around the largest of the new modes
 _DRAWS_PER_SCANNED = 16  # one in this many is on each line, unless there is only one line
@@ -156,11 +156,20 @@ class _Search:
         rows = np.flatnonzero(new.any(axis=1))
         if self.dim > 1 and rows.size:
             self._leave_plateaus(rows)
+        if 1 < self.dim <= MAX_RIDGE_DIMENSION and self.from_prior:
+            self._add_points_near_mode()
         if self.dim > 1 and rows.size and not self.target.density.proper:
             centre, log_density = self.modes.centre[rows, 0], self.modes.log_density[rows, :1]
             found_far = scatter_far(self.target.take(rows), centre, log_density - MINOR, self.rng)
             self.candidates = self.candidates.joined(rows, found_far)
         return rows, new
+
+    def _add_points_near_mode(self) -> None:
+        """Where the prior conflicts with the data, its draws are all far from the next mode."""
+        best, count = self.modes.take(np.s_[:, 0]), self.points.shape[-1] // 4
+        x = scatter_near(best, self.points, count, self.rng)
+        self.points = np.dstack([x, self.points])
+        self.log_density = np.hstack([self.target(x), self.log_density])
 
     def _leave_plateaus(self, rows: Array) -> None:
         """Where the prior lies on a plateau of the likelihood, no slope leads to the data."""
@@ -232,7 +241,10 @@ class _Search:
         """Many more starts, off the lines through the best mode."""
         self.scattered[rows] |= due
         best, count = self.modes.take((rows, 0)), _SCATTERED_ROUNDS * self.per_round
-        x = scatter_near(self.target.take(rows), best, self.points[rows], count, self.rng)
+        x = scatter_near(best, self.points[rows], count * _POINTS_PER_START, self.rng)
+        # Each start is the highest of a few, since the highest of all would be by the mode.
+        highest = self.target.take(rows)(x).reshape(len(x), count, -1).argmax(axis=-1)
+        x = pick(x, highest + _POINTS_PER_START * np.arange(count))
         basis = np.repeat(best.factor[:, None], count, axis=1)
         return x.swapaxes(1, 2)[..., None], basis, np.repeat(due[:, None], count, axis=1)
 
